@@ -1,0 +1,1 @@
+"""What setup.py needs to turn the Cython sources into extension modules."""

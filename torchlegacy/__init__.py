@@ -1,0 +1,53 @@
+"""Torch7 in Python: the same names, argument orders and numbers.
+
+from torchlegacy import torch, nn, Table
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from torchlegacy._base.errors import (
+    TorchError,
+    TorchIndexError,
+    TorchMemoryError,
+    TorchOSError,
+    TorchTypeError,
+    TorchValueError,
+    TorchZeroDivisionError,
+)
+from torchlegacy._base.table import Table, pairs
+
+if TYPE_CHECKING:
+    from torchlegacy import TH, THNN, nn, testing, torch
+    from torchlegacy.comparison import compare
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "TH",
+    "THNN",
+    "Table",
+    "TorchError",
+    "TorchIndexError",
+    "TorchMemoryError",
+    "TorchOSError",
+    "TorchTypeError",
+    "TorchValueError",
+    "TorchZeroDivisionError",
+    "compare",
+    "nn",
+    "pairs",
+    "testing",
+    "torch",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads each package on first use, so that a script pays only for what it needs."""
+    if name == "compare":
+        return importlib.import_module("torchlegacy.comparison").compare
+    if name in __all__:
+        return importlib.import_module(f"torchlegacy.{name}")
+    raise AttributeError(f"module 'torchlegacy' has no attribute {name!r}")

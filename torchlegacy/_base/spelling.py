@@ -1,0 +1,47 @@
+"""Lua's spelling of names, numbers and strings."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import re
+
+_KEYWORDS = frozenset(keyword.kwlist)
+_DECIMAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE | re.ASCII)
+_HEXADECIMAL = re.compile(r"[+-]?0x([\da-f]+\.?[\da-f]*|\.[\da-f]+)(p[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+
+
+def python_name(name: str) -> str:
+    """The attribute for a Lua field: `lambda` is `lambda_`, and so `lambda_` must be `lambda__`."""
+    return name + "_" if name.rstrip("_") in _KEYWORDS else name
+
+
+def lua_name(name: str) -> str:
+    """The inverse of `python_name`."""
+    return name[:-1] if name.endswith("_") and name.rstrip("_") in _KEYWORDS else name
+
+
+def parse_number(text: str) -> float | None:
+    """The number that Lua reads from a string wherever it expects a number, or None."""
+    text = text.strip(" \t\n\r\f\v")
+    if _DECIMAL.fullmatch(text):
+        return float(text)
+    if not _HEXADECIMAL.fullmatch(text):
+        return None
+    try:
+        return float.fromhex(text)
+    except OverflowError:
+        return -math.inf if text.startswith("-") else math.inf
+
+
+def format_number(number: float) -> str:
+    """Lua's `tostring` of a number."""
+    return f"{number:.14g}"
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes | bytearray | memoryview) -> str:
+    return str(data, "utf-8", "surrogateescape")

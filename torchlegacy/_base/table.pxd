@@ -1,0 +1,4 @@
+cdef class Table:
+    cdef list array  # the values of keys 1 to n; the last is never None
+    cdef dict fields
+    cdef object __weakref__

@@ -1,0 +1,202 @@
+"""Lua's table. Its operations are functions, because a method would hide a field of the same name."""
+
+cimport cython
+from cpython.object cimport PyObject_GenericGetAttr
+
+from operator import index as as_index
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.spelling import lua_name, python_name
+
+
+cdef extern from "Python.h":
+    int Py_ReprEnter(object) except -1
+    void Py_ReprLeave(object)
+
+# Python's True equals 1, and Lua's does not.
+cdef object TRUE_KEY = object(), FALSE_KEY = object()
+
+
+cdef inline object normal_key(key):
+    if type(key) is int or type(key) is str:
+        return key
+    if type(key) is bool:
+        return TRUE_KEY if key else FALSE_KEY
+    if isinstance(key, float):
+        return int(key) if key.is_integer() else float(key)
+    if hasattr(type(key), "__index__"):
+        return as_index(key)
+    try:
+        hash(key)
+    except TypeError:
+        raise TorchTypeError(f"a {type(key).__name__} cannot be the key of a Table") from None
+    return key
+
+
+cdef inline bint is_python_protocol(str name):
+    return len(name) > 4 and name.startswith("__") and name.endswith("__")
+
+
+cdef inline str field_name(str attribute):
+    return lua_name(attribute) if attribute.endswith("_") else attribute
+
+
+cdef int assign(Table table, key, value) except -1:
+    cdef Py_ssize_t length = len(table.array)
+    if type(key) is int and 1 <= key <= length + 1:
+        if key <= length:
+            table.array[<Py_ssize_t>key - 1] = value
+            trim(table.array)
+        elif value is not None:
+            table.array.append(value)
+            while table.fields and len(table.array) + 1 in table.fields:
+                table.array.append(table.fields.pop(len(table.array) + 1))
+    elif value is None:
+        table.fields.pop(key, None)
+    elif key is None or (type(key) is float and key != key):
+        raise TorchValueError(f"the key of a Table cannot be {key}")
+    else:
+        table.fields[key] = value
+    return 0
+
+
+cdef int trim(list array) except -1:
+    while array and array[len(array) - 1] is None:
+        array.pop()
+    return 0
+
+
+@cython.trashcan(True)
+cdef class Table:
+    """Table(*items, **fields): Lua's `{a, b, lr = 0.1}`.
+
+    Items count from 1, any value can be a key, and a missing key gives None. String keys are also attributes.
+    `len` and iteration cover the items; `torchlegacy.pairs` lists every key with its value.
+    """
+
+    def __cinit__(self):
+        self.array = []
+        self.fields = {}
+
+    def __init__(self, /, *items, **fields):
+        self.array = list(items)
+        trim(self.array)
+        for name, value in fields.items():
+            assign(self, field_name(name), value)
+
+    def __getitem__(self, key):
+        key = normal_key(key)
+        if type(key) is int and 1 <= key <= len(self.array):
+            return self.array[<Py_ssize_t>key - 1]
+        return self.fields.get(key)
+
+    def __setitem__(self, key, value):
+        assign(self, normal_key(key), value)
+
+    def __delitem__(self, key):
+        assign(self, normal_key(key), None)
+
+    def __getattribute__(self, str name):
+        if is_python_protocol(name) and name not in self.fields:
+            return PyObject_GenericGetAttr(self, name)
+        return self.fields.get(field_name(name))
+
+    def __setattr__(self, str name, value):
+        assign(self, field_name(name), value)
+
+    def __delattr__(self, str name):
+        assign(self, field_name(name), None)
+
+    def __len__(self):
+        return len(self.array)
+
+    def __iter__(self):
+        return iter(self.array)
+
+    def __reversed__(self):
+        return reversed(self.array)
+
+    def __bool__(self):
+        return True
+
+    def __dir__(self):
+        return [python_name(key) for key in self.fields if type(key) is str]
+
+    def __repr__(self):
+        if Py_ReprEnter(self):
+            return "Table(...)"
+        try:
+            parts = [repr(item) for item in self.array]
+            for key, value in keyed_pairs(self):
+                named = type(key) is str and key.isidentifier()
+                parts.append(f"{python_name(key)}={value!r}" if named else f"[{key!r}]={value!r}")
+            return f"Table({', '.join(parts)})"
+        finally:
+            Py_ReprLeave(self)
+
+    def __reduce__(self):
+        return type(self), (), (list(self.array), keyed_pairs(self))
+
+    def __setstate__(self, state):
+        self.array = list(state[0])
+        for key, value in state[1]:
+            self[key] = value
+
+
+cdef list keyed_pairs(Table table):
+    return [
+        (True if key is TRUE_KEY else False if key is FALSE_KEY else key, value) for key, value in table.fields.items()
+    ]
+
+
+cpdef bint is_table(value):
+    """Whether the value is accepted as a table: a Table, list, tuple or dict."""
+    return isinstance(value, (Table, list, tuple, dict))
+
+
+cpdef Table as_table(value):
+    """The value itself if it is a Table, or a new one with the entries of a list, tuple or dict."""
+    if isinstance(value, Table):
+        return value
+    if isinstance(value, (list, tuple)):
+        return Table(*value)
+    if not isinstance(value, dict):
+        raise TorchTypeError(f"expected a table, got {type(value).__name__}")
+    table = Table()
+    for key, item in value.items():
+        table[key] = item
+    return table
+
+
+def pairs(table):
+    """Lists the (key, value) pairs of a table: the items in order, then the other keys in the order of insertion."""
+    cdef Table entries = as_table(table)
+    return [(key, item) for key, item in enumerate(entries.array, 1) if item is not None] + keyed_pairs(entries)
+
+
+def append(Table table not None, value):
+    assign(table, len(table.array) + 1, value)
+
+
+def insert(Table table not None, Py_ssize_t position, value):
+    """Lua's `table.insert`: moves the items from `position` on up by one."""
+    if 1 <= position <= len(table.array):
+        last = table.array.pop()
+        table.array.insert(position - 1, value)
+        append(table, last)
+    else:
+        assign(table, position, value)
+
+
+def remove(Table table not None, Py_ssize_t position):
+    """Lua's `table.remove`: returns the item and moves the later ones down."""
+    if not 1 <= position <= len(table.array):
+        return None
+    item = table.array.pop(position - 1)
+    trim(table.array)
+    return item
+
+
+def clear(Table table not None):
+    table.array.clear()
+    table.fields.clear()
