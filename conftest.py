@@ -1,0 +1,17 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from torchlegacy import torch
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def restore_settings():
+    threads = torch.getnumthreads()
+    yield
+    torch.setdefaulttensortype("torch.DoubleTensor")
+    torch.setnumthreads(threads)

@@ -1,0 +1,1 @@
+"""Diagonals, triangles and the cross product."""

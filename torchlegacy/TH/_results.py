@@ -1,0 +1,34 @@
+"""Preparing a result tensor, which the caller may also have passed as an input."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from torchlegacy._kernels import views
+from torchlegacy._kernels.operands import overlap
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.TH._pointwise import clone
+
+T = TypeVar("T", bound=TensorBase)
+
+
+def prepare(result: TensorBase, shape: Sequence[int], *inputs: T) -> tuple[T, ...]:
+    """Resizes the result, and returns the inputs as they were. Enough for the engines, which notice overlap."""
+    kept = tuple([views.alias(x) if x is result else x for x in inputs])
+    views.resize(result, shape)
+    return kept
+
+
+def apart_from(result: TensorBase, x: T) -> T:
+    """x, or a copy of it if writing the result could change it. For kernels that index memory by themselves."""
+    return clone(x) if overlap(result, x) else x
+
+
+def with_size(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:
+    return (*shape[:dim], size, *shape[dim + 1 :])
+
+
+def drop_dim(result: TensorBase, dim: int) -> None:
+    """Removes a reduced dimension from the result, for TH's `keepdim=False`. A vector stays one."""
+    views.set_to(result, views.squeeze(result, dim))

@@ -1,0 +1,1 @@
+"""Storages, tensors, call dispatch, and the CPU's kernels."""

@@ -1,0 +1,38 @@
+"""The CPU's back end. Its native modules are compiled once for each instruction set, and load on first use."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from typing import Any
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels import processor
+
+
+def _usable_instruction_sets() -> list[str]:
+    return [name for name in processor.instruction_sets() if os.path.isdir(os.path.join(__path__[0], name))]
+
+
+def _choose_instruction_set() -> str:
+    chosen = os.environ.get("TORCHLEGACY_ISA") or INSTRUCTION_SETS[-1]
+    if chosen not in INSTRUCTION_SETS:
+        raise TorchValueError(f"TORCHLEGACY_ISA is {chosen!r}; here it can be {', '.join(INSTRUCTION_SETS)}")
+    return chosen
+
+
+INSTRUCTION_SETS = _usable_instruction_sets()
+INSTRUCTION_SET = _choose_instruction_set()
+__path__.append(os.path.join(__path__[0], INSTRUCTION_SET))
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def formula(name: str) -> Any:
+    """The kernel that the build made of a formula, named as "family.function"."""
+    family, _, function = name.partition(".")
+    return __getattr__(f"{family}_loops").LOOPS[function]

@@ -1,0 +1,362 @@
+"""Calls the form that fits the arguments. `_base.signatures` describes the declarations."""
+
+cimport cython
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+
+from torchlegacy._base.table cimport Table
+from torchlegacy._kernels.elements cimport LONG, Kind, as_integer, as_number, is_number
+from torchlegacy._kernels.storage cimport StorageBase
+from torchlegacy._kernels.tensor cimport TensorBase, new_tensor, size_text
+
+from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
+from torchlegacy._base.registry import typename
+from torchlegacy._base.signatures import ALL_TYPES
+from torchlegacy._base.table import as_table
+from torchlegacy._kernels.classes import KINDS, default_kind, kind_named
+from torchlegacy._kernels.refusals import refusal
+
+
+cdef extern from *:
+    """
+    /* Lets Python call instances without building a tuple or, for a method, a bound object. */
+    static void tl_enable_vectorcall(PyTypeObject* type, Py_ssize_t offset) {
+        type->tp_vectorcall_offset = offset;
+        type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
+    }
+    #define tl_tuple_items(tuple) (((PyTupleObject*)(tuple))->ob_item)
+    """
+    void tl_enable_vectorcall(PyTypeObject*, Py_ssize_t)
+    PyObject** tl_tuple_items(tuple)
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+    object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
+    object PyMethod_New(object, object)
+
+cdef enum Accepts:
+    TENSOR, TYPED_TENSOR, ANY_TENSOR, TENSORS, STORAGE, ANY_STORAGE, LONG_STORAGE, SIZES, NUMBER, INTEGER, POSITION, \
+        DIM, BOOLEAN, FLAG, STRING, OPTION, FUNCTION, TABLE, GENERATOR, ANY
+
+cdef dict ACCEPTS = {
+    "Tensor": TENSOR,
+    "AnyTensor": ANY_TENSOR,
+    "tensors": TENSORS,
+    "Storage": STORAGE,
+    "AnyStorage": ANY_STORAGE,
+    "LongStorage": LONG_STORAGE,
+    "sizes": SIZES,
+    "number": NUMBER,
+    "int": INTEGER,
+    "position": POSITION,
+    "dim": DIM,
+    "boolean": BOOLEAN,
+    "flag": FLAG,
+    "string": STRING,
+    "option": OPTION,
+    "function": FUNCTION,
+    "table": TABLE,
+    "Generator": GENERATOR,
+    "any": ANY,
+} | {f"{name}Tensor": TYPED_TENSOR for name in ALL_TYPES}
+
+cdef enum Source:
+    GIVEN, LITERAL, EARLIER, NEW, LAST
+
+cdef enum:
+    MAX_PARAMETERS = 32
+
+cdef struct Slot:
+    Accepts accepts
+    Source source
+    int at  # the argument, or the earlier parameter
+    int ndim
+    int code
+
+
+@cython.final
+@cython.internal
+cdef class Variant:
+    """A form with a particular choice of its optional parameters."""
+
+    cdef Slot slots[MAX_PARAMETERS]
+    cdef int n_slots, n_given, x_slot
+    cdef unsigned int type_mask
+    cdef bint variadic, typed
+    cdef tuple details  # for each slot, its literal default or its options
+    cdef tuple results, keyword_names, keyword_values
+    cdef object target
+
+    def __cinit__(self, form, tuple given):
+        cdef Slot* slot
+        parameters = form.parameters
+        names = [parameter.name for parameter in parameters]
+        if len(parameters) > MAX_PARAMETERS:
+            raise ValueError(f"too many parameters in {form.signature}")
+        details = []
+        for position, parameter in enumerate(parameters):
+            slot = &self.slots[<int>position]
+            slot.accepts, slot.ndim = ACCEPTS[parameter.type], parameter.ndim
+            detail = parameter.options
+            if slot.accepts == TYPED_TENSOR:
+                slot.code = ALL_TYPES.index(parameter.type.removesuffix("Tensor"))
+            if position in given:
+                slot.source, slot.at = GIVEN, given.index(position)
+            elif parameter.default in names[:position]:
+                slot.source, slot.at = EARLIER, names.index(parameter.default)
+            elif parameter.default in ("new", "last"):
+                slot.source = NEW if parameter.default == "new" else LAST
+            else:
+                slot.source, detail = LITERAL, parameter.literal_default
+            details.append(detail)
+            self.variadic |= slot.accepts == SIZES
+            self.typed |= slot.accepts in (TENSOR, TENSORS, STORAGE)
+            if slot.accepts == DIM:
+                self.x_slot = names[:position].index("x")
+        self.n_slots, self.n_given, self.details = len(parameters), len(given), tuple(details)
+        self.type_mask = sum([1 << ALL_TYPES.index(name) for name in form.types])
+        self.results = tuple([position for position, parameter in enumerate(parameters) if parameter.is_result])
+        self.keyword_names, self.keyword_values = tuple(form.keywords), tuple(form.keywords.values())
+        self.target = form.target
+
+    cdef bint fits(self, PyObject** arguments, Py_ssize_t count, PyObject** kind) except -1:
+        """Also finds the call's element type, unless `kind` has it already. Kinds live for ever."""
+        cdef Slot* slot
+        cdef int position
+        if count != self.n_given and not (self.variadic and count > self.n_given):
+            return False
+        for position in range(self.n_slots):
+            slot = &self.slots[position]
+            if slot.source != GIVEN:
+                continue
+            if slot.accepts == SIZES:
+                if not are_sizes(arguments + slot.at, count - slot.at):
+                    return False
+            elif slot.accepts == OPTION:
+                value = <object>arguments[slot.at]
+                if not (isinstance(value, str) and value in self.details[position]):
+                    return False
+            elif not accepts(slot, <object>arguments[slot.at], kind):
+                return False
+        if not self.typed:
+            return True
+        if kind[0] == NULL:
+            default = default_kind()
+            kind[0] = <PyObject*>default
+        return self.type_mask >> (<Kind>kind[0]).code & 1
+
+    cdef object call(self, PyObject** arguments, Py_ssize_t count, PyObject* kind):
+        cdef tuple values = PyTuple_New(self.n_slots + len(self.keyword_values))
+        cdef Slot* slot
+        cdef int position
+        for position in range(self.n_slots):
+            slot = &self.slots[position]
+            if slot.source == GIVEN and slot.accepts == SIZES:
+                value = read_sizes(arguments + slot.at, count - slot.at)
+            elif slot.source == GIVEN:
+                value = self.convert(slot, <object>arguments[slot.at], values)
+            elif slot.source == EARLIER:
+                value = <object>PyTuple_GET_ITEM(values, slot.at)
+            elif slot.source == NEW:
+                value = new_result(slot, kind)
+            elif slot.source == LAST:
+                value = self.convert(slot, (<TensorBase>PyTuple_GET_ITEM(values, self.x_slot)).layout.ndim, values)
+            else:
+                value = self.details[position]
+                if value is not None:
+                    value = self.convert(slot, value, values)
+            Py_INCREF(value)
+            PyTuple_SET_ITEM(values, position, value)
+        if self.keyword_values:
+            for position, value in enumerate(self.keyword_values, self.n_slots):
+                Py_INCREF(value)
+                PyTuple_SET_ITEM(values, position, value)
+            returned = PyObject_Vectorcall(
+                self.target, tl_tuple_items(values), self.n_slots, <PyObject*>self.keyword_names
+            )
+        else:
+            returned = self.target(*values)
+        if len(self.results) == 1:
+            return values[<Py_ssize_t>self.results[0]]
+        return tuple([values[<Py_ssize_t>at] for at in self.results]) if self.results else returned
+
+    cdef inline object convert(self, Slot* slot, value, tuple values):
+        if slot.accepts <= ANY_TENSOR:
+            return value
+        if slot.accepts == NUMBER:
+            return as_number(value)
+        if slot.accepts == INTEGER:
+            return as_integer(value)
+        if slot.accepts == POSITION:
+            return as_integer(value) - 1
+        if slot.accepts == DIM:
+            return checked_dim(<TensorBase>PyTuple_GET_ITEM(values, self.x_slot), as_integer(value))
+        if slot.accepts == FLAG:
+            return value if type(value) is bool else as_number(value) != 0
+        if slot.accepts == TENSORS:
+            return tuple(as_table(value))
+        return tuple(value) if slot.accepts == LONG_STORAGE else value
+
+
+cdef inline bint binds(Kind found, PyObject** kind) noexcept:
+    if kind[0] == NULL:
+        kind[0] = <PyObject*>found
+    return kind[0] == <PyObject*>found
+
+
+cdef inline bint is_numeric(value) except -1:
+    if type(value) is int or type(value) is float:
+        return True
+    return not isinstance(value, (TensorBase, StorageBase)) and is_number(value)
+
+
+cdef inline bint is_long_storage(value) noexcept:
+    return isinstance(value, StorageBase) and (<StorageBase>value).kind.code == LONG
+
+
+cdef inline bint accepts(Slot* slot, value, PyObject** kind) except -1:
+    if slot.accepts <= ANY_TENSOR:
+        if not isinstance(value, TensorBase) or (slot.ndim and slot.ndim != (<TensorBase>value).layout.ndim):
+            return False
+        if slot.accepts == TENSOR:
+            return binds((<TensorBase>value).kind, kind)
+        return slot.accepts == ANY_TENSOR or (<TensorBase>value).kind.code == slot.code
+    if NUMBER <= slot.accepts <= DIM:
+        return is_numeric(value)
+    if slot.accepts == BOOLEAN or slot.accepts == FLAG:
+        return type(value) is bool or (slot.accepts == FLAG and is_numeric(value))
+    if slot.accepts == STORAGE or slot.accepts == ANY_STORAGE:
+        return isinstance(value, StorageBase) and (slot.accepts != STORAGE or binds((<StorageBase>value).kind, kind))
+    if slot.accepts == LONG_STORAGE:
+        return is_long_storage(value)
+    if slot.accepts == TABLE or slot.accepts == TENSORS:
+        return isinstance(value, (Table, list, tuple, dict)) and (slot.accepts == TABLE or are_tensors(value, kind))
+    if slot.accepts == STRING:
+        return isinstance(value, str)
+    if slot.accepts == FUNCTION:
+        return callable(value)
+    if slot.accepts == GENERATOR:
+        return not isinstance(value, (TensorBase, int, float)) and typename(value) == "torch.Generator"
+    return True
+
+
+cdef bint are_tensors(table, PyObject** kind) except -1:
+    table = as_table(table)
+    for item in table:
+        if not (isinstance(item, TensorBase) and binds((<TensorBase>item).kind, kind)):
+            return False
+    return len(table) > 0
+
+
+cdef bint are_sizes(PyObject** arguments, Py_ssize_t count) except -1:
+    for position in range(count):
+        if not is_numeric(<object>arguments[position]):
+            return count == 1 and is_long_storage(<object>arguments[0])
+    return True
+
+
+cdef tuple read_sizes(PyObject** arguments, Py_ssize_t count):
+    if is_long_storage(<object>arguments[0]):
+        return tuple(<object>arguments[0])
+    return tuple([as_integer(<object>arguments[position]) for position in range(count)])
+
+
+cdef inline Py_ssize_t checked_dim(TensorBase x, Py_ssize_t dim) except -1:
+    if not 1 <= dim <= x.layout.ndim:
+        hint = " (dimensions count from 1)" if dim <= 0 < x.count else ""
+        raise TorchIndexError(f"dimension {dim} is out of range for a tensor of size {size_text(x)}{hint}")
+    return dim - 1
+
+
+cdef TensorBase new_result(Slot* slot, PyObject* kind):
+    if slot.accepts == TENSOR:
+        return new_tensor(<Kind>kind)
+    if kind != NULL and slot.code == (<Kind>kind).mask_kind.code:
+        return new_tensor((<Kind>kind).mask_kind)
+    if kind != NULL and slot.code == (<Kind>kind).index_kind.code:
+        return new_tensor((<Kind>kind).index_kind)
+    return new_tensor(KINDS[ALL_TYPES[slot.code]])
+
+
+@cython.final
+cdef class Overloaded:
+    cdef void* vectorcall
+    cdef readonly str __name__, summary
+    cdef readonly tuple forms
+    cdef readonly bint is_method
+    cdef str module
+    cdef list by_count  # the variants for each number of arguments; the last entry serves all larger numbers
+    cdef object __weakref__
+
+    def __cinit__(self, str module, str name, str summary, forms, bint is_method=False):
+        self.vectorcall = <void*>vectorcall
+        self.module, self.__name__, self.summary = module, name, summary
+        self.forms, self.is_method = tuple(forms), is_method
+
+    @property
+    def __doc__(self):
+        return "\n".join([form.describe(self.__name__, self.is_method) for form in self.forms] + ["", self.summary])
+
+    @property
+    def __module__(self):
+        return self.module
+
+    @property
+    def __qualname__(self):
+        return self.__name__
+
+    def __repr__(self):
+        return f"<{'method' if self.is_method else 'function'} {self.__name__} of {self.module}>"
+
+    def __reduce__(self):
+        return self.__name__
+
+    def __get__(self, instance, owner):
+        return self if instance is None else PyMethod_New(self, instance)
+
+    def __call__(self, *arguments, **keywords):
+        return self.call(tl_tuple_items(arguments), len(arguments), bool(keywords))
+
+    cdef object call(self, PyObject** arguments, Py_ssize_t count, bint has_keywords):
+        try:
+            if has_keywords:
+                raise TorchTypeError("arguments are given by position, as in Torch7")
+            return self.dispatch(arguments, count, NULL, count)
+        except TorchError as error:
+            if error.function is None:
+                error.function = self.__name__
+            raise
+
+    cdef object dispatch(self, PyObject** arguments, Py_ssize_t count, PyObject* named_kind, Py_ssize_t all_count):
+        cdef PyObject* kind
+        cdef Variant variant
+        if self.by_count is None:
+            self.expand_forms()
+        for variant in <list>self.by_count[min(count, len(self.by_count) - 1)]:
+            kind = named_kind
+            if variant.fits(arguments, count, &kind):
+                return variant.call(arguments, count, kind)
+        # A last argument of nil counts as left out, and one like "torch.FloatTensor" names the result's type.
+        if count and <object>arguments[count - 1] is None:
+            return self.dispatch(arguments, count - 1, named_kind, all_count)
+        named = kind_named(<object>arguments[count - 1]) if count and named_kind == NULL else None
+        if named is not None:
+            return self.dispatch(arguments, count - 1, <PyObject*>named, all_count)
+        raise refusal(self.__name__, self.forms, self.is_method, [<object>arguments[at] for at in range(all_count)])
+
+    cdef int expand_forms(self) except -1:
+        cdef Variant variant
+        cdef list variants = [Variant(form, given) for form in self.forms for given in form.variants()]
+        self.by_count = [
+            [variant for variant in variants if variant.n_given == n or (variant.variadic and variant.n_given < n)]
+            for n in range(max([variant.n_given for variant in variants]) + 2)
+        ]
+        return 0
+
+
+cdef object vectorcall(Overloaded function, PyObject** arguments, size_t flagged_count, PyObject* keyword_names):
+    cdef bint has_keywords = keyword_names != NULL and len(<tuple>keyword_names) > 0
+    return function.call(arguments, PyVectorcall_NARGS(flagged_count), has_keywords)
+
+
+cdef Overloaded example = Overloaded("", "", "", ())
+tl_enable_vectorcall(<PyTypeObject*>Overloaded, <char*>&example.vectorcall - <char*><PyObject*>example)

@@ -1,0 +1,3 @@
+from torchlegacy._kernels.tensor import TensorBase
+
+def overlap(x: TensorBase, y: TensorBase) -> bool: ...

@@ -1,0 +1,86 @@
+"""Tensors as kernels see them, and whether two of them share memory."""
+
+cimport cython
+
+from torchlegacy._kernels.layout cimport same_layout
+from torchlegacy._kernels.tensor cimport first_element, size_text
+
+from torchlegacy._base.errors import TorchValueError
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(16)
+cdef class Operand:
+    """A tensor's geometry at one moment, checked against its storage.
+
+    It keeps the memory alive, so a kernel can release the GIL even though another thread may resize the tensor.
+    """
+
+
+cdef class MapKernel:
+    """An element-wise kernel of some back end. `run` takes the result, the inputs and the scalars, all checked."""
+
+    cdef bint exists_for(self, Kind kind) noexcept:
+        return False
+
+    cdef int run(self, tuple arguments) except -1:
+        raise NotImplementedError
+
+
+cdef Operand operand(TensorBase x):
+    cdef Operand snapshot = Operand.__new__(Operand)
+    if x is None:
+        raise TorchValueError("expected a tensor, got nil")
+    snapshot.data = first_element(x)
+    snapshot.block = x.storage.block if x.count else None
+    snapshot.layout, snapshot.count, snapshot.contiguous = x.layout, x.count, x.contiguous
+    snapshot.kind, snapshot.code, snapshot.itemsize = x.kind, x.kind.code, x.kind.itemsize
+    return snapshot
+
+
+cdef Operand dense_operand(TensorBase x, int code, Py_ssize_t count):
+    """For a kernel that indexes memory by itself: the last guard that it holds what the kernel assumes."""
+    cdef Operand snapshot = operand(x)
+    if snapshot.code != code or snapshot.count != count or not snapshot.contiguous:
+        raise TorchValueError(
+            f"a kernel needs {count} contiguous elements of its own type, got a {x.kind.name}Tensor of size "
+            f"{size_text(x)}"
+        )
+    return snapshot
+
+
+cdef Py_ssize_t footprint(Operand x, Py_ssize_t period) noexcept:
+    """The bytes spanned by the dimensions whose strides are not multiples of `period` bytes; by all, for 0."""
+    cdef Py_ssize_t span = x.itemsize, step
+    for dim in range(x.layout.ndim):
+        step = x.layout.stride[dim] * x.itemsize
+        if period == 0 or step % period:
+            span += (x.layout.size[dim] - 1) * step
+    return span
+
+
+cdef bint share_memory(Operand a, Operand b) noexcept:
+    """May be true of views that interleave in an unusual way, but is never false of views that meet."""
+    cdef Py_ssize_t period, distance
+    if a.count == 0 or b.count == 0 or a.data + footprint(a, 0) <= b.data or b.data + footprint(b, 0) <= a.data:
+        return False
+    # Different columns of one matrix interleave: they are apart if they are apart within one row.
+    for dim in range(a.layout.ndim):
+        period = a.layout.stride[dim] * a.itemsize
+        if period:
+            distance = ((b.data - a.data) % period + period) % period
+            if footprint(a, period) <= distance <= period - footprint(b, period):
+                return False
+    return True
+
+
+cdef bint same_elements(Operand a, Operand b) noexcept:
+    """Whether each element of one is the element at the same position of the other."""
+    if a.data != b.data or a.itemsize != b.itemsize or a.count != b.count:
+        return False
+    return (a.contiguous and b.contiguous) or same_layout(&a.layout, &b.layout)
+
+
+def overlap(TensorBase x not None, TensorBase y not None):
+    return share_memory(operand(x), operand(y))

@@ -1,0 +1,19 @@
+"""Which of the instruction sets that kernels are compiled for this processor has."""
+
+
+cdef extern from *:
+    """
+    #if defined(__x86_64__)
+    #define TL_HAS(feature) __builtin_cpu_supports(feature)
+    #else
+    #define TL_HAS(feature) 0
+    #endif
+    #define TL_HAS_AVX2 (TL_HAS("avx2") && TL_HAS("fma") && TL_HAS("bmi") && TL_HAS("bmi2"))
+    #define TL_HAS_AVX512 (TL_HAS("avx512f") && TL_HAS("avx512dq") && TL_HAS("avx512bw") && TL_HAS("avx512vl"))
+    """
+    bint TL_HAS_AVX2, TL_HAS_AVX512
+
+
+def instruction_sets():
+    """From the oldest to the best."""
+    return ["baseline", "avx2", "avx512"][:1 + TL_HAS_AVX2 + (TL_HAS_AVX2 and TL_HAS_AVX512)]

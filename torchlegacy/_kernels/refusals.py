@@ -1,0 +1,34 @@
+"""The error for a call that fits none of a function's forms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.signatures import Form
+from torchlegacy._kernels.tensor import TensorBase, size_text
+
+
+def refusal(name: str, forms: Sequence[Form], is_method: bool, arguments: Sequence[object]) -> TorchTypeError:
+    expected = "".join(f"\n  {form.describe(name, is_method)}" for form in forms)
+    came = ", ".join(map(_describe, arguments))
+    return TorchTypeError(f"got ({came}), expected one of:{expected}{_hint(forms, arguments)}")
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, TensorBase):
+        return f"{value._kind.name}Tensor {size_text(value)}"
+    return type(value).__name__ if type_of(value) == "userdata" else type_of(value)
+
+
+def _hint(forms: Sequence[Form], arguments: Sequence[object]) -> str:
+    if any(type(value).__name__ == "ndarray" for value in arguments):
+        return "\ntorch.from_numpy makes a tensor of a NumPy array."
+    types = dict.fromkeys(value._kind.name for value in arguments if isinstance(value, TensorBase))
+    supported = dict.fromkeys(name for form in forms for name in form.types)
+    if types and not types.keys() & supported.keys():
+        return f"\nIt exists for tensors of these types only: {', '.join(supported)}."
+    if len(types) > 1:
+        return "\nEach Tensor of one call must have the same type; convert with x.float(), x.long() or x.typeAs(y)."
+    return ""

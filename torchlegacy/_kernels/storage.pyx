@@ -1,0 +1,216 @@
+"""Storages: flat arrays of one element type, which tensors view."""
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_ANY_CONTIGUOUS,
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_F_CONTIGUOUS,
+    PyBUF_FORMAT,
+    PyBUF_ND,
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
+)
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from cpython.unicode cimport PyUnicode_AsUTF8
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from torchlegacy._kernels.elements cimport as_integer, load_number, multiply_overflows, store_number
+
+from torchlegacy._base.errors import TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
+
+
+cdef extern from *:
+    """
+    #include <stdlib.h>
+    #include <sys/mman.h>
+
+    static void* tl_allocate(size_t bytes) {
+        void* memory;
+        if (bytes < 1024) return malloc(bytes ? bytes : 1);
+        /* On a cache line, so that no vector load straddles two. */
+        if (posix_memalign(&memory, 64, bytes)) return NULL;
+    #ifdef MADV_HUGEPAGE
+        if (bytes >= (4u << 20)) {
+            size_t to_page = -(size_t)memory % 4096;
+            madvise((char*)memory + to_page, bytes - to_page, MADV_HUGEPAGE);
+        }
+    #endif
+        return memory;
+    }
+    """
+    void* tl_allocate(size_t)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(16)
+cdef class Block:
+    """Memory that lives while a storage, a running kernel or an exported buffer refers to it."""
+
+    def __dealloc__(self):
+        if self.owner is None:
+            free(self.data)
+
+
+cdef Block allocate(Py_ssize_t count, Py_ssize_t itemsize):
+    cdef Block block = Block.__new__(Block)
+    if count >= 0 and not multiply_overflows(count, itemsize, &block.capacity):
+        block.data = <char*>tl_allocate(block.capacity)
+    if block.data == NULL:
+        raise TorchMemoryError(f"not enough memory for {count} elements of {itemsize} bytes")
+    return block
+
+
+@cython.no_gc
+cdef class StorageBase:
+    __array_priority__ = 1000
+
+    def __cinit__(self):
+        self.kind = type(self)._kind
+        if self.kind is None:
+            raise TorchTypeError("a storage needs an element type")
+
+    def __len__(self):
+        return self.length
+
+    def __bool__(self):
+        return True
+
+    def __iter__(self):
+        cdef Py_ssize_t position = 0
+        while position < self.length:
+            yield load_number(self.kind.code, self.data + position * self.kind.itemsize)
+            position += 1
+
+    def __reversed__(self):
+        return reversed(list(self))
+
+    def __getitem__(self, index):
+        return load_number(self.kind.code, element_address(self, as_integer(index)))
+
+    def __setitem__(self, index, value):
+        cdef double cell
+        store_number(self.kind.code, &cell, value)
+        memcpy(element_address(self, as_integer(index)), &cell, self.kind.itemsize)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        cdef Layout layout
+        layout.ndim, layout.size[0], layout.stride[0] = 1, self.length, 1
+        export_buffer(view, flags, self, self.kind, self.data, &layout)
+        view.obj = self
+
+    def __releasebuffer__(self, Py_buffer* view):
+        release_buffer(view)
+
+    @property
+    def _address(self):
+        return <size_t>self.data
+
+
+cdef char* element_address(StorageBase storage, Py_ssize_t index) except NULL:
+    if not 1 <= index <= storage.length:
+        hint = " (indices count from 1)" if index == 0 else ""
+        raise TorchIndexError(f"index {index} is out of range for a storage of {storage.length} elements{hint}")
+    return storage.data + (index - 1) * storage.kind.itemsize
+
+
+cpdef StorageBase new_storage(Kind kind, Py_ssize_t length):
+    cdef StorageBase storage = StorageBase.__new__(kind.storage_type)
+    resize_storage(storage, length)
+    return storage
+
+
+cpdef int resize_storage(StorageBase storage, Py_ssize_t length) except -1:
+    """Keeps the elements that fit. Whoever still points into the old memory keeps it alive."""
+    cdef Block grown
+    if length < 0:
+        raise TorchValueError(f"the size of a storage cannot be {length}")
+    if length > storage.length:
+        if storage.borrowed:
+            raise TorchValueError(
+                f"a storage cannot grow from {storage.length} to {length} elements while its memory belongs to "
+                "a NumPy array, a file or another storage; clone the tensor first"
+            )
+        if storage.block is None or length > storage.block.capacity // storage.kind.itemsize:
+            grown = allocate(length, storage.kind.itemsize)
+            if storage.length:
+                memcpy(grown.data, storage.data, storage.length * storage.kind.itemsize)
+            storage.block, storage.data = grown, grown.data
+    elif length == 0:
+        storage.block, storage.data = None, NULL
+    storage.length = length
+    return 0
+
+
+def share_part(StorageBase storage not None, StorageBase source not None, Py_ssize_t start, Py_ssize_t length):
+    """Makes the storage a window on `length` elements of another."""
+    if source.kind is not storage.kind:
+        raise TorchTypeError(f"expected a {storage.kind.name}Storage, got a {source.kind.name}Storage")
+    if not (0 <= start < source.length and 1 <= length <= source.length - start):
+        raise TorchIndexError(f"{length} elements from {start + 1} on do not fit in a storage of {source.length}")
+    storage.block, storage.data = source.block, source.data + start * source.kind.itemsize
+    storage.length, storage.borrowed = length, True
+
+
+def borrow(StorageBase storage not None, memory):
+    """Puts the storage on the memory of any contiguous and writable buffer, and keeps that alive."""
+    cdef Block block = Block.__new__(Block)
+    block.owner = memoryview(memory).cast("B")
+    cdef unsigned char[::1] content = block.owner
+    if content.shape[0] and <size_t>&content[0] % storage.kind.itemsize:
+        raise TorchValueError(f"the memory is not aligned to its elements of {storage.kind.itemsize} bytes")
+    block.data, block.capacity = <char*>&content[0], content.shape[0]
+    storage.block, storage.data = block, block.data
+    storage.length, storage.borrowed = block.capacity // storage.kind.itemsize, True
+
+
+@cython.final
+@cython.internal
+cdef class Export:
+    """What an exported buffer points to. It outlives any resize of the tensor or the storage."""
+
+    cdef Block block
+    cdef Layout in_bytes
+
+
+cdef int export_buffer(
+    Py_buffer* view, int flags, StorageBase storage, Kind kind, char* data, Layout* layout
+) except -1:
+    cdef Export export = Export.__new__(Export)
+    cdef int dim
+    export.block = None if storage is None else storage.block
+    export.in_bytes.ndim = max(layout.ndim, 1)
+    export.in_bytes.stride[0] = kind.itemsize
+    view.len = kind.itemsize if layout.ndim else 0
+    for dim in range(layout.ndim):
+        export.in_bytes.size[dim] = layout.size[dim]
+        export.in_bytes.stride[dim] = layout.stride[dim] * kind.itemsize
+        if multiply_overflows(view.len, layout.size[dim], &view.len):
+            raise BufferError("the tensor is too large for a buffer")
+    view.buf = data if data != NULL else <char*>&export.in_bytes
+    view.readonly, view.itemsize, view.suboffsets = False, kind.itemsize, NULL
+    view.format = <char*>PyUnicode_AsUTF8(kind.format) if flags & PyBUF_FORMAT else NULL
+    view.ndim, view.shape, view.strides = export.in_bytes.ndim, export.in_bytes.size, export.in_bytes.stride
+    cdef char order = required_order(flags)
+    if order and not PyBuffer_IsContiguous(view, order):
+        raise BufferError("the tensor is not contiguous")
+    if flags & PyBUF_STRIDES != PyBUF_STRIDES:
+        view.strides = NULL
+    if flags & PyBUF_ND != PyBUF_ND:
+        view.ndim, view.shape = 1, NULL
+    Py_INCREF(export)
+    view.internal = <void*>export
+    return 0
+
+
+cdef char required_order(int flags) noexcept:
+    if flags & PyBUF_STRIDES != PyBUF_STRIDES or flags & PyBUF_C_CONTIGUOUS == PyBUF_C_CONTIGUOUS:
+        return b"C"
+    if flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS:
+        return b"F"
+    return b"A" if flags & PyBUF_ANY_CONTIGUOUS == PyBUF_ANY_CONTIGUOUS else 0
+
+
+cdef void release_buffer(Py_buffer* view) noexcept:
+    Py_DECREF(<object>view.internal)

@@ -1,0 +1,60 @@
+"""Nested tables of numbers to tensors and back."""
+
+from torchlegacy._base.table cimport Table
+from torchlegacy._kernels.elements cimport load_number, store_number
+from torchlegacy._kernels.layout cimport MAX_DIMS
+from torchlegacy._kernels.operands cimport Operand, operand
+from torchlegacy._kernels.tensor cimport TensorBase
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.table import as_table, is_table
+from torchlegacy._kernels.views import empty
+
+
+cdef list items_of(table):
+    return list(as_table(table) if isinstance(table, dict) else table)
+
+
+def from_table(kind, table):
+    cdef list shape = []
+    first = table
+    while is_table(first) and len(shape) <= MAX_DIMS:
+        items = items_of(first)
+        shape.append(len(items))
+        first = items[0] if items else None
+    x = empty(kind, shape)
+    if 0 in shape and len(shape) > 1:
+        raise TorchValueError("the table of a tensor cannot hold an empty table")
+    if shape[0]:
+        target = operand(x)
+        read_items(target, target.data, 0, table)
+    return x
+
+
+cdef int read_items(Operand target, char* address, int dim, table) except -1:
+    cdef list items = items_of(table) if is_table(table) else None
+    if items is None or len(items) != target.layout.size[dim]:
+        found = f"a {type_of(table)}" if items is None else f"one of {len(items)}"
+        raise TorchValueError(f"expected a table of {target.layout.size[dim]} items at depth {dim + 1}, got {found}")
+    for item in items:
+        if dim == target.layout.ndim - 1:
+            store_number(target.code, address, item)
+        else:
+            read_items(target, address, dim + 1, item)
+        address += target.layout.stride[dim] * target.itemsize
+    return 0
+
+
+def to_table(TensorBase x not None):
+    cdef Operand source = operand(x)
+    return write_items(source, source.data, 0) if source.count else Table()
+
+
+cdef Table write_items(Operand source, char* address, int dim):
+    cdef Table table = Table()
+    cdef bint last = dim == source.layout.ndim - 1
+    for _ in range(source.layout.size[dim]):
+        table.array.append(load_number(source.code, address) if last else write_items(source, address, dim + 1))
+        address += source.layout.stride[dim] * source.itemsize
+    return table

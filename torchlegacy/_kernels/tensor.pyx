@@ -1,0 +1,233 @@
+"""Tensors: strided views of a storage, and what `[]` does with them.
+
+The methods of the legacy API are added by the torch package; `[]` calls them for all that needs a kernel.
+"""
+
+cimport cython
+from libc.string cimport memcpy
+
+from torchlegacy._base.table cimport Table
+from torchlegacy._kernels.elements cimport (
+    BYTE,
+    LONG,
+    Cell,
+    add_overflows,
+    as_integer,
+    is_number,
+    load_number,
+    multiply_overflows,
+    store_number,
+)
+from torchlegacy._kernels.layout cimport remove_dim, same_sizes
+from torchlegacy._kernels.storage cimport export_buffer, new_storage, release_buffer, resize_storage
+
+from torchlegacy._base.errors import TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
+
+
+@cython.no_gc
+cdef class TensorBase:
+    # Makes `numpy.float32(2) * x` call the tensor's operator.
+    __array_priority__ = 1000
+
+    def __cinit__(self):
+        self.kind = type(self)._kind
+        if self.kind is None:
+            raise TorchTypeError("a tensor needs an element type")
+        self.contiguous = True
+
+    @property
+    def _storage(self):
+        return self.storage
+
+    @property
+    def _offset(self):
+        return self.offset
+
+    @property
+    def _count(self):
+        return self.count
+
+    @property
+    def _ndim(self):
+        return self.layout.ndim
+
+    @property
+    def _contiguous(self):
+        return self.contiguous
+
+    @property
+    def _shape(self):
+        return tuple([self.layout.size[dim] for dim in range(self.layout.ndim)])
+
+    @property
+    def _strides(self):
+        return tuple([self.layout.stride[dim] for dim in range(self.layout.ndim)])
+
+    def __len__(self):
+        return self.layout.size[0] if self.layout.ndim else 0
+
+    def __bool__(self):
+        return True
+
+    def __iter__(self):
+        return map(self.__getitem__, range(1, len(self) + 1))
+
+    def __reversed__(self):
+        return map(self.__getitem__, range(len(self), 0, -1))
+
+    def __getitem__(self, key):
+        cdef Layout part
+        if isinstance(key, TensorBase):
+            return self.maskedSelect(checked_mask(key))
+        cdef Py_ssize_t offset = locate(self, key, &part)
+        if part.ndim == 0 and self.count:
+            return load_number(self.kind.code, first_element(self) + offset * self.kind.itemsize)
+        return view_of(self, offset, &part)
+
+    def __setitem__(self, key, value):
+        cdef Layout part
+        cdef Cell cell
+        cdef bint is_tensor = isinstance(value, TensorBase)
+        if not is_tensor:
+            store_number(self.kind.code, &cell, value)
+        if isinstance(key, TensorBase):
+            (self.maskedCopy if is_tensor else self.maskedFill)(checked_mask(key), value)
+            return
+        cdef Py_ssize_t offset = locate(self, key, &part)
+        if part.ndim == 0 and self.count:
+            if not is_tensor:
+                memcpy(first_element(self) + offset * self.kind.itemsize, &cell, self.kind.itemsize)
+                return
+            part.ndim, part.size[0], part.stride[0] = 1, 1, 1
+        target = view_of(self, offset, &part)
+        (target.copy if is_tensor else target.fill)(value)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        export_buffer(view, flags, self.storage, self.kind, first_element(self), &self.layout)
+        view.obj = self
+
+    def __releasebuffer__(self, Py_buffer* view):
+        release_buffer(view)
+
+
+cpdef str size_text(TensorBase x):
+    """The sizes as messages show them: 2x3."""
+    return "x".join(map(str, x._shape)) or "empty"
+
+
+cdef int refuse_shrunk(TensorBase x) except -1:
+    raise TorchValueError(
+        f"a tensor of size {size_text(x)} needs {x.extent} elements of its storage, which has only {x.storage.length}"
+    )
+
+
+cdef int place(TensorBase x, StorageBase storage, Py_ssize_t offset, Layout* layout) except -1:
+    """Makes x this view of the storage, which grows to hold it. Negative strides are replaced by dense ones."""
+    cdef Py_ssize_t count = 1, last = offset, dense = 1, reach
+    cdef bint contiguous = True, overflow = False
+    cdef int dim
+    for dim in range(layout.ndim - 1, -1, -1):
+        if layout.stride[dim] < 0:
+            layout.stride[dim] = dense
+        if layout.size[dim] > 1 and layout.stride[dim] != count:
+            contiguous = False
+        overflow |= multiply_overflows(count, layout.size[dim], &count)
+        overflow |= multiply_overflows(layout.stride[dim], layout.size[dim], &dense)
+        overflow |= add_overflows(last, dense - layout.stride[dim], &last)
+    if overflow or add_overflows(last, 1, &reach):
+        sizes = "x".join([str(layout.size[dim]) for dim in range(layout.ndim)])
+        raise TorchMemoryError(f"a tensor of size {sizes} with these strides is too large to address")
+    if layout.ndim == 0:
+        count = reach = 0
+    elif storage is None:
+        storage = new_storage(x.kind, reach)
+    elif reach > storage.length:
+        resize_storage(storage, reach)
+    x.storage, x.offset, x.count, x.extent, x.contiguous = storage, offset, count, reach, contiguous
+    x.layout.ndim = layout.ndim
+    for dim in range(layout.ndim):
+        x.layout.size[dim], x.layout.stride[dim] = layout.size[dim], layout.stride[dim]
+    return 0
+
+
+cdef int resize_to(TensorBase x, Layout* sizes) except -1:
+    """Gives x these sizes and dense strides. A tensor that has the sizes already keeps its strides."""
+    cdef Layout layout
+    cdef int dim
+    if same_sizes(&x.layout, sizes) and (x.count == 0 or x.extent <= x.storage.length):
+        return 0
+    layout.ndim = sizes.ndim
+    for dim in range(sizes.ndim):
+        layout.size[dim], layout.stride[dim] = sizes.size[dim], -1
+    return place(x, x.storage, x.offset, &layout)
+
+
+cdef TensorBase view_of(TensorBase x, Py_ssize_t offset, Layout* layout):
+    """A new tensor on the same storage, which starts `offset` elements after x does."""
+    cdef TensorBase view = new_tensor(x.kind)
+    first_element(x)
+    place(view, x.storage, x.offset + offset, layout)
+    return view
+
+
+cdef TensorBase checked_mask(TensorBase mask):
+    if mask.kind.code != BYTE:
+        raise TorchTypeError(f"a tensor inside [] must be a ByteTensor mask, got a {type_of(mask)}; see x.index")
+    return mask
+
+
+cdef Py_ssize_t locate(TensorBase x, key, Layout* part) except -1:
+    """The offset and the layout of `x[key]`. A single element has no dimensions."""
+    cdef Py_ssize_t offset = 0
+    cdef int dim = 0, kept = 0
+    cdef tuple entries = key if type(key) is tuple else None if type(key) is int else entries_of(x, key)
+    cdef Py_ssize_t given = 1 if entries is None else len(entries)
+    if given > x.layout.ndim:
+        raise TorchIndexError(f"{given} indices are too many for a tensor of size {size_text(x)}")
+    part[0] = x.layout
+    for dim in range(given):
+        entry = key if entries is None else entries[dim]
+        if type(entry) is int or is_number(entry):
+            offset += position_in(part.size[kept], entry, dim) * part.stride[kept]
+            remove_dim(part, kept)
+        else:
+            offset += narrow_to_range(&part.size[kept], entry, dim) * part.stride[kept]
+            kept += 1
+    return offset
+
+
+cdef tuple entries_of(TensorBase x, key):
+    if isinstance(key, StorageBase) and (<StorageBase>key).kind.code == LONG:
+        if len(key) != x.layout.ndim or x.count == 0:
+            raise TorchIndexError(f"{len(key)} indices cannot name an element of a tensor of size {size_text(x)}")
+        return tuple(key)
+    return tuple(key) if isinstance(key, (Table, tuple)) else (key,)
+
+
+cdef inline Py_ssize_t position_in(Py_ssize_t size, entry, int dim) except -1:
+    cdef Py_ssize_t index = as_integer(entry)
+    if index == 0 or not -size <= index <= size:
+        hint = " (indices count from 1)" if index == 0 else ""
+        raise TorchIndexError(f"index {index} is out of range for dimension {dim + 1} of size {size}{hint}")
+    return index - 1 if index > 0 else size + index
+
+
+cdef Py_ssize_t narrow_to_range(Py_ssize_t* size, entry, int dim) except -1:
+    """Returns the range's first position, and leaves its length in `size`."""
+    if isinstance(entry, slice):
+        if entry != slice(None):
+            raise TorchTypeError("only the slice `:` is accepted; write a range as x[[first, last]], both included")
+        return 0
+    if not isinstance(entry, (list, Table, tuple)):
+        raise TorchTypeError(f"an index must be a number, a range or a mask, got {type_of(entry)}")
+    cdef list ends = list(entry)
+    if not ends:
+        return 0
+    if len(ends) > 2:
+        raise TorchIndexError(f"a range is [first, last], got {len(ends)} numbers; x.index picks several rows")
+    cdef Py_ssize_t first = position_in(size[0], ends[0], dim), last = position_in(size[0], ends[len(ends) - 1], dim)
+    if last < first:
+        raise TorchIndexError(f"the range {ends} of dimension {dim + 1} ends before it starts")
+    size[0] = last - first + 1
+    return first

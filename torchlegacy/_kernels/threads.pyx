@@ -1,0 +1,97 @@
+"""The one parallel loop. Kernels hand it ranges of items and hold no threading logic of their own."""
+
+import os
+
+from cython.parallel cimport prange, threadid
+
+from torchlegacy._kernels.storage cimport Block, allocate
+
+from torchlegacy._base.errors import TorchValueError
+
+
+cdef extern from *:
+    """
+    #ifdef _OPENMP
+    #define TL_HAS_OPENMP 1
+    #else
+    #define TL_HAS_OPENMP 0
+    #endif
+    """
+    enum: TL_HAS_OPENMP
+
+cdef enum:
+    MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread
+    PIECES_PER_THREAD = 8
+    LONG_WORK = 1 << 23
+
+cdef int thread_count = 1
+cdef bint can_start_threads = TL_HAS_OPENMP
+
+
+def core_count():
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def get_thread_count():
+    return thread_count
+
+
+def set_thread_count(count):
+    """Our own setting: OpenMP's, which other libraries share, is left alone."""
+    global thread_count
+    if count < 1:
+        raise TorchValueError(f"the number of threads must be at least 1, got {count}")
+    thread_count = min(count, MOST_THREADS) if can_start_threads else 1
+
+
+def stay_on_one_thread():
+    global can_start_threads, thread_count
+    can_start_threads, thread_count = False, 1
+
+
+cdef int threads_for(double work) noexcept nogil:
+    return <int>max(1.0, min(<double>thread_count, work / <int>SMALL_WORK))
+
+
+cdef int run_ranges(
+    RangeTask task, void* job, Py_ssize_t count, double cost, Py_ssize_t scratch_bytes=0, bint in_order=False
+) except -1:
+    """Runs `count` items of `cost` work each, on one thread if they must come `in_order`.
+
+    The ranges depend on the number of threads, so an item's result must not depend on the range that it falls in.
+    """
+    cdef double work = count * cost
+    cdef int threads = 1 if in_order else <int>min(<Py_ssize_t>threads_for(work), count)
+    cdef Py_ssize_t piece, pieces = min(count, <Py_ssize_t>threads * PIECES_PER_THREAD)
+    cdef Block block
+    cdef char* scratch = NULL
+    if count <= 0:
+        return 0
+    if scratch_bytes:
+        scratch_bytes = (scratch_bytes + 63) // 64 * 64
+        block = allocate(threads, scratch_bytes + 64)
+        scratch = block.data + (-<size_t>block.data) % 64
+    if work < <int>SMALL_WORK:
+        task(job, 0, count, scratch)
+    elif threads == 1:
+        with nogil:
+            task(job, 0, count, scratch)
+    elif work < <int>LONG_WORK:
+        # Each thread gets the same part every time, which it may still have in its cache.
+        for piece in prange(threads, nogil=True, num_threads=threads, schedule="static"):
+            task(job, cut(count, piece, threads), cut(count, piece + 1, threads), scratch + piece * scratch_bytes)
+    else:
+        # Smaller pieces, taken in turn, let a thread make up for one that shares its core.
+        for piece in prange(pieces, nogil=True, num_threads=threads, schedule="dynamic"):
+            task(job, cut(count, piece, pieces), cut(count, piece + 1, pieces), scratch + threadid() * scratch_bytes)
+    return 0
+
+
+cdef inline Py_ssize_t cut(Py_ssize_t count, Py_ssize_t piece, Py_ssize_t pieces) noexcept nogil:
+    return count // pieces * piece + min(piece, count % pieces)
+
+
+requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+set_thread_count((requested.isdecimal() and int(requested)) or core_count())
+# OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+os.register_at_fork(after_in_child=stay_on_one_thread)

@@ -1,0 +1,161 @@
+"""Making tensors, pointing them at storages, resizing, filling, copying and converting them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.signatures import ALL_TYPES, Form
+from torchlegacy._base.table import is_table
+from torchlegacy._kernels import tables, views
+from torchlegacy._kernels.classes import KINDS, Storage, Tensor, default_kind, kind_named
+from torchlegacy._kernels.elements import Kind, is_number, to_integer
+from torchlegacy._kernels.tensor import size_text
+from torchlegacy.TH._pointwise import clone, contiguous, copy, fill
+from torchlegacy.TH._results import prepare
+from torchlegacy.torch._declare import NAMESPACE, declare, declare_method, into_self, method_of
+
+for _kind in KINDS.values():
+    NAMESPACE.add(_kind.tensor_type.__name__, _kind.tensor_type)
+    NAMESPACE.add(_kind.storage_type.__name__, _kind.storage_type)
+
+LongStorage = KINDS["Long"].storage_type
+
+
+def _sizes_and_strides(arguments: Sequence[Any], interleaved: bool) -> tuple[Sequence[float], Sequence[float] | None]:
+    """Reads one or two LongStorages, or numbers, which after a storage alternate between sizes and strides."""
+    if 1 <= len(arguments) <= 2 and isinstance(arguments[0], LongStorage):
+        strides = arguments[1] if len(arguments) == 2 else None
+        if strides is None or isinstance(strides, LongStorage):
+            return tuple(arguments[0]), None if strides is None else tuple(strides)
+    elif all(map(is_number, arguments)):
+        return (arguments[::2], (*arguments, -1)[1::2]) if interleaved else (arguments, None)
+    hint = "; torch.from_numpy makes a tensor of a NumPy array" if hasattr(arguments[0], "__array_interface__") else ""
+    raise TorchTypeError(
+        f"expected sizes, as numbers or a LongStorage, got ({', '.join(map(type_of, arguments))}){hint}"
+    )
+
+
+def _point_at(x: Tensor, *arguments: Any) -> Tensor:
+    if not arguments:
+        return views.set_storage(x, None, 0, ())
+    source, *rest = arguments
+    if isinstance(source, Tensor) and not rest:
+        return views.set_to(x, source)
+    if isinstance(source, Storage) and (source._kind is x._kind or not isinstance(source, LongStorage)):
+        if not rest:
+            return views.set_storage(x, source, 0, (len(source),))
+        return views.set_storage(x, source, to_integer(rest[0]) - 1, *_sizes_and_strides(rest[1:], interleaved=True))
+    return views.set_storage(x, None, 0, *_sizes_and_strides(arguments, interleaved=False))
+
+
+@method_of(Tensor)
+def __init__(self: Tensor, *arguments: Any) -> None:
+    """Tensor(), Tensor(sizes...), Tensor(sizes: LongStorage, [strides: LongStorage]): new and not initialised.
+
+    Tensor(table): a copy of nested tables or lists of numbers.
+    Tensor(tensor), Tensor(storage, ...): a view, as `set` makes it.
+    """
+    if not arguments:
+        return
+    try:
+        if len(arguments) == 1 and is_table(arguments[0]):
+            views.set_to(self, tables.from_table(self._kind, arguments[0]))
+        else:
+            _point_at(self, *arguments)
+    except TorchError as error:
+        error.function = type(self).__name__
+        raise
+
+
+@method_of(Tensor)
+def set(self: Tensor, *arguments: Any) -> Tensor:
+    """set(tensor), set(storage, [offset, [size1, [stride1, ...]]]), set(storage, offset, sizes, [strides]), set()
+
+    Makes this tensor a view of the same memory, or empty.
+    """
+    try:
+        return _point_at(self, *arguments)
+    except TorchError as error:
+        error.function = "set"
+        raise
+
+
+def _converted(x: Tensor, kind: Kind) -> Tensor:
+    return x if x._kind is kind else clone(x, kind)
+
+
+def _converted_by_name(x: Tensor, name: str) -> Tensor:
+    kind = kind_named(name)
+    if kind is None:
+        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    return _converted(x, kind)
+
+
+def _filled(result: Tensor, shape: Sequence[int], value: float) -> None:
+    fill(views.resize(result, shape), value)
+
+
+def _reshape(result: Tensor, x: Tensor, shape: Sequence[int]) -> None:
+    count = 1 if shape and shape[0] > 0 else 0
+    for size in shape:
+        if size <= 0:
+            break
+        count *= size
+    if count != x._count:
+        raise TorchValueError(f"cannot reshape a tensor of size {size_text(x)} to {'x'.join(map(str, shape))}")
+    copy(result, *prepare(result, shape, x))
+
+
+declare_method(
+    "resize",
+    "Changes the sizes. The tensor becomes contiguous unless they stay the same, and its storage grows as needed.",
+    Form("x!, sizes: sizes", views.resize, ALL_TYPES),
+    Form("x!, sizes: LongStorage, strides: LongStorage", views.resize, ALL_TYPES),
+)
+declare_method("resizeAs", "Resizes to the sizes of another.", Form("x!, template", views.resize_as, ALL_TYPES))
+declare_method("copy", "Copies from a tensor of any type and shape.", Form("x!, source: AnyTensor", copy, ALL_TYPES))
+declare_method("clone", "A contiguous copy.", Form("x", clone, ALL_TYPES, "Self"))
+declare_method(
+    "contiguous", "This tensor if it is contiguous, or else a copy.", Form("x", contiguous, ALL_TYPES, "Self")
+)
+declare("fill", "Sets every element to a number.", Form("x!, value: number", fill, ALL_TYPES))
+declare("zero", "Sets every element to 0.", Form("x!", lambda x: fill(x, 0), ALL_TYPES))
+declare("zeros", "A tensor of zeros.", Form("[result], sizes: sizes", _filled, value=0), method=into_self)
+declare("ones", "A tensor of ones.", Form("[result], sizes: sizes", _filled, value=1), method=into_self)
+declare("reshape", "A copy in another shape.", Form("[result], x, sizes: sizes", _reshape))
+declare(
+    "totable",
+    "The elements as nested tables.",
+    Form("x", tables.to_table, ALL_TYPES, "Table"),
+    Form("x: Storage", lambda x: tables.to_table(views.flat(x)), ALL_TYPES, "Table"),
+    method=None,
+)
+declare_method("totable", "The elements as nested tables.", Form("x", tables.to_table, ALL_TYPES, "Table"))
+
+declare_method(
+    "type",
+    "The name of the type; or, given a name, the tensor in that type: itself if it has it, or else a copy.",
+    Form("x", attrgetter("_typename"), ALL_TYPES, "str"),
+    Form("x, name: string", _converted_by_name, ALL_TYPES, "Tensor"),
+)
+declare_method(
+    "typeAs",
+    "The tensor in the type of another: itself if it has it, or else a copy.",
+    Form("x, template: AnyTensor", lambda x, template: _converted(x, template._kind), ALL_TYPES, "Tensor"),
+)
+declare_method(
+    "real",
+    "The tensor in the default type: itself if it has it, or else a copy.",
+    Form("x", lambda x: _converted(x, default_kind()), ALL_TYPES, "Tensor"),
+)
+for _name, _kind in KINDS.items():
+    declare_method(
+        _name.lower(),
+        f"The tensor as a {_name}Tensor: itself if it is one, or else a copy.",
+        Form("x", partial(_converted, kind=_kind), ALL_TYPES, f"{_name}Tensor"),
+    )
