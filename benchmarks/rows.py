@@ -1,0 +1,29 @@
+"""What a row of the benchmark is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+PEERS = ("torch7", "pytorch", "numpy")
+TITLES = {"torchlegacy": "torchlegacy", "torch7": "Torch7", "pytorch": "PyTorch", "numpy": "NumPy"}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One workload, as each library would write it.
+
+    The last line of a library's code is timed, and the lines before it run once. Each input is a tensor or an array
+    of that shape, filled with normal numbers in float32.
+    """
+
+    group: str
+    name: str
+    inputs: dict[str, tuple[int, ...]] = field(hash=False)
+    torchlegacy: str
+    torch7: str = ""
+    pytorch: str = ""
+    numpy: str = ""
+
+    def code(self, library: str) -> tuple[str, str]:
+        setup, _, timed = str(getattr(self, library)).strip().rpartition("\n")
+        return setup, timed
