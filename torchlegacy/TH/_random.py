@@ -1,0 +1,119 @@
+"""Random numbers. A generator of None stands for the device's default one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels import cpu, views
+from torchlegacy._kernels.classes import KINDS
+from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy._kernels.twister import Twister
+from torchlegacy.TH._pointwise import clone, contiguous, copy, refuse_counts
+
+WORD_VALUES = 2**32
+# How many values `random` chooses from when it is given no bounds.
+_FULL_SPANS = {"Byte": 2**8, "Char": 2**7, "Short": 2**15, "Int": 2**31, "Float": 2**24 + 1}
+
+
+def _check(distribution: str, a: float, b: float) -> None:
+    if distribution == "bernoulli" and not 0 <= a <= 1:
+        raise TorchValueError(f"a probability must be between 0 and 1, got {a}")
+    if distribution == "geometric" and not 0 < a < 1:
+        raise TorchValueError(f"p must be greater than 0 and less than 1, got {a}")
+    if distribution in ("normal", "logNormal") and not b > 0:
+        raise TorchValueError(f"the standard deviation must be positive, got {b}")
+
+
+_as_double = KINDS["Double"].cast
+
+
+def draw(distribution: str, generator: Twister | None, a: float, b: float = 0) -> float:
+    """One sample of the distribution whose parameters are a and b."""
+    _check(distribution, a, b)
+    sample: float = cpu.distributions.draw(distribution, generator, _as_double(a), _as_double(b))
+    return int(sample) if distribution in ("bernoulli", "geometric") else sample
+
+
+def fill(distribution: str, x: TensorBase, generator: Twister | None, a: float, b: float = 0) -> None:
+    if distribution not in ("bernoulli", "geometric"):
+        a, b = x._kind.cast(a), x._kind.cast(b)
+    _check(distribution, a, b)
+    x._kind.kernels.distributions.fill(x, distribution, generator, a, b)
+
+
+def bernoulli_each(x: TensorBase, generator: Twister | None, chances: TensorBase) -> None:
+    if chances._count != x._count:
+        refuse_counts(x, chances)
+    if (outlier := chances._kind.kernels.distributions.improbable(chances)) is not None:
+        _check("bernoulli", outlier, 0)
+    x._kind.kernels.distributions.fill_by_chance(x, generator, chances)
+
+
+def _span(low: int, high: int) -> int:
+    if high < low:
+        raise TorchValueError(f"the upper bound must be at least the lower bound, {low}, got {high}")
+    return min(high - low + 1, WORD_VALUES)
+
+
+def draw_integer(generator: Twister | None, low: int = 0, high: int = WORD_VALUES - 1) -> int:
+    return low + int(cpu.distributions.draw("below", generator, _span(low, high), 0))
+
+
+def fill_integers(x: TensorBase, generator: Twister | None, low: int = 0, high: int | None = None) -> None:
+    span = _FULL_SPANS.get(x._kind.name, WORD_VALUES) if high is None else _span(low, high)
+    x._kind.kernels.distributions.fill(x, "below", generator, span, 0, low)
+
+
+def _into_indices(result: TensorBase, shape: tuple[int, ...], kernel: Callable[..., None], *arguments: Any) -> None:
+    """Runs a kernel that needs a dense LongTensor of its own, and leaves what it wrote in the result."""
+    index_kind = result._kind.index_kind
+    is_input = any(isinstance(x, TensorBase) and x._storage is result._storage for x in arguments)
+    if result._kind is index_kind and not is_input and views.resize(result, shape)._contiguous:
+        kernel(result, *arguments)
+    else:
+        indices = views.empty(index_kind, shape)
+        kernel(indices, *arguments)
+        copy(views.resize(result, shape), indices)
+
+
+def randperm(result: TensorBase, generator: Twister | None, n: int, base: int = 0) -> None:
+    if n < 1:
+        raise TorchValueError(f"n must be at least 1, got {n}")
+    _into_indices(result, (n,), result._kind.kernels.sampling.permutation, generator, base)
+
+
+def multinomial(
+    result: TensorBase, generator: Twister | None, weights: TensorBase, n: int, replacement: bool, base: int = 0
+) -> None:
+    if weights._ndim not in (1, 2):
+        raise TorchValueError(f"expected a vector or a matrix of weights, got a tensor of size {size_text(weights)}")
+    *rows, categories = weights._shape
+    if n < 1:
+        raise TorchValueError(f"the number of samples must be at least 1, got {n}")
+    if n > categories and not replacement:
+        raise TorchValueError(f"cannot draw {n} samples from {categories} categories without replacement")
+    kernels = weights._kind.kernels.sampling
+    if hopeless := kernels.hopeless_row(weights):
+        raise TorchValueError(f"weights must have a positive sum; those of row {hopeless[0] + base} have {hopeless[1]}")
+    _into_indices(result, (*rows, n), kernels.multinomial, generator, weights, replacement, base)
+
+
+def alias_setup(weights: TensorBase, aliases: TensorBase, chances: TensorBase, base: int = 0) -> None:
+    shape = (weights._count,)
+    kept, others = clone(weights, KINDS["Double"]), views.empty(KINDS["Long"], shape)
+    cpu.sampling.alias_tables(others, kept, base)
+    copy(views.resize(aliases, shape), others)
+    copy(views.resize(chances, shape), kept)
+
+
+def alias_draw(
+    result: TensorBase, generator: Twister | None, aliases: TensorBase, chances: TensorBase, base: int = 0
+) -> None:
+    if not 0 < aliases._count == chances._count:
+        raise TorchValueError(
+            f"expected the tables of multinomialAliasSetup, got sizes {size_text(aliases)} and {size_text(chances)}"
+        )
+    kernel = chances._kind.kernels.sampling.alias_draw
+    _into_indices(result, result._shape, kernel, generator, contiguous(aliases), contiguous(chances), base)
