@@ -26,6 +26,7 @@ FLAGS = [
     "-fno-math-errno",
     "-ffp-contract=off",  # FMA only where the source asks for it, so that results do not depend on the compiler
     "-Wno-unused-function",
+    "-Wno-tautological-compare",  # `x != x` finds NaN in code that integers share
 ]
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]

@@ -4,4 +4,4 @@ Functions have TH's names and argument order: the result comes first, and dimens
 The private modules hold the checks and the resizing of every tensor function, once for all devices.
 """
 
-from torchlegacy.TH import _blas, _elementwise, _histograms, _matrices, _reductions, _sorting  # noqa: F401
+from torchlegacy.TH import _blas, _elementwise, _histograms, _matrices, _norms, _reductions, _sorting  # noqa: F401

@@ -1,1 +1,154 @@
-"""Reductions."""
+"""Sums, products, moments, extrema and scans, over a whole tensor or along one dimension."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from torchlegacy._base.errors import TorchIndexError, TorchValueError
+from torchlegacy._base.signatures import FLOAT_TYPES, Form
+from torchlegacy._kernels import views
+from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy.TH._declare import declare
+from torchlegacy.TH._results import drop_dim, prepare, with_size
+
+
+def fold_of(x: TensorBase, name: str) -> Any:
+    return x._kind.kernels.formula("folds." + name)
+
+
+def check_dim(x: TensorBase, dim: int) -> None:
+    if not 0 <= dim < x._ndim:
+        raise TorchIndexError(f"dimension {dim}, counted from 0, is out of range for a tensor of size {size_text(x)}")
+
+
+def _check_not_empty(x: TensorBase) -> None:
+    if not x._count:
+        raise TorchValueError("the tensor is empty")
+
+
+def _prepare_reduced(result: TensorBase, x: TensorBase, dim: int, keepdim: bool) -> TensorBase:
+    """Sizes the result, and returns x as it was. A result that lacks only `dim` stays the view that it is."""
+    shape = x._shape
+    if not keepdim and x._ndim > 1 and result._shape == shape[:dim] + shape[dim + 1 :]:
+        views.set_to(result, views.unsqueeze(result, dim))
+    return prepare(result, with_size(shape, dim, 1), x)[0]
+
+
+def reduce_along(name: str, result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True, **finish: Any) -> None:
+    check_dim(x, dim)
+    fold_of(x, name).along(result, _prepare_reduced(result, x, dim, keepdim), dim, **finish)
+    if not keepdim:
+        drop_dim(result, dim)
+
+
+def sum_all(x: TensorBase) -> Any:
+    return x._kind.kernels.formula("folds.sum_of_values").whole(x)
+
+
+def sum_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True) -> None:
+    reduce_along("sum_of_values", result, x, dim, keepdim)
+
+
+def product_all(x: TensorBase) -> Any:
+    return fold_of(x, "product_of_values").whole(x)
+
+
+def product_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True) -> None:
+    reduce_along("product_of_values", result, x, dim, keepdim)
+
+
+def mean_all(x: TensorBase) -> float:
+    _check_not_empty(x)
+    return float(sum_all(x) / x._count)
+
+
+def mean_along(result: TensorBase, x: TensorBase, dim: int) -> None:
+    reduce_along("sum_of_values", result, x, dim, divisor=views.size_of(x, dim))
+
+
+def variance_all(x: TensorBase, biased: bool) -> float:
+    squares = fold_of(x, "sum_of_squared_deviations").whole(x, mean_all(x))
+    freedom = x._count - (not biased)
+    return float(squares / freedom) if freedom else math.nan
+
+
+def deviation_all(x: TensorBase, biased: bool) -> float:
+    return math.sqrt(variance_all(x, biased))
+
+
+def variance_along(
+    result: TensorBase, x: TensorBase, dim: int, biased: bool, keepdim: bool = True, *, root: int = 1
+) -> None:
+    check_dim(x, dim)
+    freedom = views.size_of(x, dim) - (not biased)
+    centre = fold_of(x, "sum_of_values")
+    reduce_along("sum_of_squared_deviations", result, x, dim, keepdim, divisor=freedom, root=root, centre=centre)
+
+
+def max_all(x: TensorBase) -> Any:
+    _check_not_empty(x)
+    return fold_of(x, "max_of_values").whole(x)
+
+
+def min_all(x: TensorBase) -> Any:
+    _check_not_empty(x)
+    return fold_of(x, "min_of_values").whole(x)
+
+
+def extremum_along(
+    values: TensorBase, indices: TensorBase, x: TensorBase, dim: int, keepdim: bool = True, *, which: str, base: int = 0
+) -> None:
+    """`which` is "max" or "min"."""
+    check_dim(x, dim)
+    if values is indices:
+        raise TorchValueError("the values and the indices need tensors of their own")
+    x = _prepare_reduced(indices, _prepare_reduced(values, x, dim, keepdim), dim, keepdim)
+    x._kind.kernels.extrema.along(fold_of(x, f"{which}_of_values"), values, indices, x, dim, base)
+    if not keepdim:
+        drop_dim(values, dim)
+        drop_dim(indices, dim)
+
+
+def scan(result: TensorBase, x: TensorBase, dim: int, *, multiplies: bool) -> None:
+    check_dim(x, dim)
+    x._kind.kernels.scans.along(views.resize_as(result, x), x, dim, multiplies)
+
+
+def all_set(x: TensorBase) -> bool:
+    return bool(min_all(x))
+
+
+def any_set(x: TensorBase) -> bool:
+    return bool(max_all(x))
+
+
+def equal(x: TensorBase, y: TensorBase) -> bool:
+    return views.same_size(x, y) and not fold_of(x, "sum_of_unequal").whole(x, 0, y)
+
+
+_ALONG = "result!, x, dim: int"
+for _name in ("max", "min"):
+    declare(
+        _name,
+        f"The {_name}imum along a dimension, and where it first stands.",
+        Form("values!, indices!: LongTensor, x, dim: int, keepdim: flag", extremum_along, which=_name),
+    )
+declare("prod", "The product along a dimension.", Form(f"{_ALONG}, keepdim: flag", product_along))
+declare("cumsum", "The cumulative sum along a dimension.", Form(_ALONG, scan, multiplies=False))
+declare("cumprod", "The cumulative product along a dimension.", Form(_ALONG, scan, multiplies=True))
+declare("meanall", "The mean of all elements.", Form("x", mean_all, FLOAT_TYPES, "float"))
+declare("varall", "The variance of all elements.", Form("x, biased: flag", variance_all, FLOAT_TYPES, "float"))
+declare("stdall", "The standard deviation of all.", Form("x, biased: flag", deviation_all, FLOAT_TYPES, "float"))
+declare(
+    "var",
+    "The variance along a dimension.",
+    Form(f"{_ALONG}, biased: flag, keepdim: flag", variance_along, FLOAT_TYPES),
+)
+declare(
+    "std",
+    "The standard deviation along a dimension.",
+    Form(f"{_ALONG}, biased: flag, keepdim: flag", variance_along, FLOAT_TYPES, root=2),
+)
+declare("equal", "Whether sizes and elements are the same.", Form("x, y", equal, returns="bool"))
+declare("numel", "The number of elements.", Form("x", lambda x: x._count, returns="int"))

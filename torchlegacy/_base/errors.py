@@ -10,6 +10,8 @@ class TorchError(Exception):
 
     #: The function that refused. A declared function fills it in, so shared checks need not know their caller.
     function: str | None = None
+    #: Where in a network it happened, as containers fill it in.
+    location: str | None = None
 
     def __init__(self, *args: object, function: str | None = None) -> None:
         super().__init__(*args)
@@ -17,7 +19,8 @@ class TorchError(Exception):
 
     def __str__(self) -> str:
         message = super().__str__()
-        return f"{self.function}: {message}" if self.function else message
+        message = f"{self.function}: {message}" if self.function else message
+        return f"{message}\n{self.location}" if self.location else message
 
 
 class TorchTypeError(TorchError, TypeError):

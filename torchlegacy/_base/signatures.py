@@ -7,6 +7,7 @@ A signature lists parameters as `name: type = default`:
 - A parameter without a type is a tensor. All such tensors in one call must have the same element type.
 - `[name]` is a result: the call returns it, and makes a new one when the caller leaves it out.
   `name!` is a result that the caller must give. A form without results returns what its target returns.
+- `name: type?` also takes None, as a C function takes NULL.
 - Any parameter with a default may be left out, not only the last ones. Where that is ambiguous, the earliest are
   taken as given, as in Torch7. A default is a literal, the name of an earlier parameter, or, for a `dim`, `last`.
 
@@ -53,7 +54,9 @@ FLOAT_TYPES = ("Float", "Double")
 NUMBER_TYPES = INTEGER_TYPES + FLOAT_TYPES
 ALL_TYPES = (*NUMBER_TYPES, "Half")
 
-_PARAMETER = re.compile(r"(?P<new>\[)?(?P<name>\w+)(?P<given>!)?(?:: (?P<type>[\w'|]+))?\]?(?: = (?P<default>.+))?")
+_PARAMETER = re.compile(
+    r"(?P<new>\[)?(?P<name>\w+)(?P<given>!)?(?:: (?P<type>[\w'|]+)(?P<nullable>\?)?)?\]?(?: = (?P<default>.+))?"
+)
 
 
 class Parameter(NamedTuple):
@@ -65,6 +68,7 @@ class Parameter(NamedTuple):
     #: The number of dimensions that a tensor must have, or 0 for any.
     ndim: int = 0
     options: tuple[str, ...] = ()
+    nullable: bool = False
 
     @property
     def literal_default(self) -> Any:
@@ -72,6 +76,8 @@ class Parameter(NamedTuple):
 
     def __str__(self) -> str:
         shown = "|".join(map(repr, self.options)) or (f"{self.ndim}-D Tensor" if self.ndim else self.type)
+        if self.nullable:
+            shown += " | None"
         if self.type == "sizes":
             return f"{self.name}: int... | LongStorage"
         if self.default is None:
@@ -87,6 +93,7 @@ def _parse_parameter(text: str) -> Parameter:
         raise ValueError(f"cannot read the parameter {text!r}")
     default = "new" if match["new"] else match["default"]
     parameter = Parameter(match["name"], match["type"] or "Tensor", default, bool(match["new"] or match["given"]))
+    parameter = parameter._replace(nullable=bool(match["nullable"]))
     if parameter.type.startswith("'"):
         return parameter._replace(type="option", options=tuple(parameter.type.replace("'", "").split("|")))
     if shaped := re.fullmatch(r"Tensor(\d)d", parameter.type):

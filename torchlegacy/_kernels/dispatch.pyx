@@ -71,6 +71,7 @@ cdef struct Slot:
     int at  # the argument, or the earlier parameter
     int ndim
     int code
+    bint nullable
 
 
 @cython.final
@@ -95,7 +96,7 @@ cdef class Variant:
         details = []
         for position, parameter in enumerate(parameters):
             slot = &self.slots[<int>position]
-            slot.accepts, slot.ndim = ACCEPTS[parameter.type], parameter.ndim
+            slot.accepts, slot.ndim, slot.nullable = ACCEPTS[parameter.type], parameter.ndim, parameter.nullable
             detail = parameter.options
             if slot.accepts == TYPED_TENSOR:
                 slot.code = ALL_TYPES.index(parameter.type.removesuffix("Tensor"))
@@ -126,7 +127,7 @@ cdef class Variant:
             return False
         for position in range(self.n_slots):
             slot = &self.slots[position]
-            if slot.source != GIVEN:
+            if slot.source != GIVEN or (slot.nullable and <object>arguments[slot.at] is None):
                 continue
             if slot.accepts == SIZES:
                 if not are_sizes(arguments + slot.at, count - slot.at):
@@ -161,9 +162,7 @@ cdef class Variant:
             elif slot.source == LAST:
                 value = self.convert(slot, (<TensorBase>PyTuple_GET_ITEM(values, self.x_slot)).layout.ndim, values)
             else:
-                value = self.details[position]
-                if value is not None:
-                    value = self.convert(slot, value, values)
+                value = self.convert(slot, self.details[position], values)
             Py_INCREF(value)
             PyTuple_SET_ITEM(values, position, value)
         if self.keyword_values:
@@ -180,7 +179,7 @@ cdef class Variant:
         return tuple([values[<Py_ssize_t>at] for at in self.results]) if self.results else returned
 
     cdef inline object convert(self, Slot* slot, value, tuple values):
-        if slot.accepts <= ANY_TENSOR:
+        if slot.accepts <= ANY_TENSOR or value is None:
             return value
         if slot.accepts == NUMBER:
             return as_number(value)

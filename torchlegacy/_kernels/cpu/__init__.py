@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from functools import cache
 from typing import Any
 
 from torchlegacy._base.errors import TorchValueError
@@ -32,6 +33,7 @@ def __getattr__(name: str) -> Any:
     return importlib.import_module(f"{__name__}.{name}")
 
 
+@cache
 def formula(name: str) -> Any:
     """The kernel that the build made of a formula, named as "family.function"."""
     family, _, function = name.partition(".")

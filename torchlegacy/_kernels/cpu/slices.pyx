@@ -131,7 +131,7 @@ cdef void run_slices(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scra
     while start < stop:
         group = min(stop - start, job.row_length - start % job.row_length, job.group)
         for k in range(job.n_arrays):
-            slices.length[k] = job.length[k]
+            slices.length[k], slices.step[k] = job.length[k], job.starts[k].itemsize
             firsts[k], gaps[k] = slice_start(job, k, start), neighbour_step(job, k)
             if job.packed_at[k] >= 0:
                 if k >= job.kernel.n_outputs:
