@@ -1,1 +1,62 @@
-"""Operators."""
+"""The operators of tensors. Each makes a new tensor, so `x += y` leaves the old x alone, as `x = x + y` does in Lua."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.signatures import Form
+from torchlegacy._kernels.classes import Tensor
+from torchlegacy._kernels.tensor import size_text
+from torchlegacy.TH import _elementwise as elementwise
+from torchlegacy.torch._declare import declare_method
+
+_WITH_TENSOR = "[result], x, y"
+_WITH_VALUE = "[result], x, value: number"
+
+
+def _product(x: Any, y: Any) -> Any:
+    if x._ndim == y._ndim == 1:
+        return x.dot(y)
+    if x._ndim == 2 and y._ndim in (1, 2):
+        return x.new().mm(x, y) if y._ndim == 2 else x.new().mv(x, y)
+    raise TorchValueError(
+        f"expected two vectors, two matrices, or a matrix and a vector, got sizes {size_text(x)} and {size_text(y)}"
+        "; torch.cmul multiplies element by element"
+    )
+
+
+def _refuse(name: str, symbol: str, hint: str) -> None:
+    def refuse(x: Tensor, other: object) -> NoReturn:
+        raise TorchTypeError(f"Torch7 has no {symbol} for tensors; use {hint}")
+
+    setattr(Tensor, name, refuse)
+
+
+def _refuse_quotient(x: Tensor, y: Tensor) -> NoReturn:
+    raise TorchTypeError("expected a number after /, got a tensor; torch.cdiv divides element by element")
+
+
+_PRODUCT = Form("x, y", _product, returns="Any")
+
+declare_method("__add__", "x + y.", Form(_WITH_TENSOR, elementwise.plus), Form(_WITH_VALUE, elementwise.add))
+declare_method("__radd__", "value + x.", Form(_WITH_VALUE, elementwise.add))
+declare_method("__sub__", "x - y.", Form(_WITH_TENSOR, elementwise.minus), Form(_WITH_VALUE, elementwise.sub))
+declare_method("__rsub__", "value - x.", Form(_WITH_VALUE, elementwise.sub_from))
+declare_method("__mul__", "x * value, or the dot or matrix product.", Form(_WITH_VALUE, elementwise.mul), _PRODUCT)
+declare_method("__rmul__", "value * x.", Form(_WITH_VALUE, elementwise.mul))
+declare_method("__matmul__", "The dot or matrix product.", _PRODUCT)
+declare_method("__truediv__", "x / value.", Form(_WITH_VALUE, elementwise.div), Form("x, y", _refuse_quotient))
+declare_method("__mod__", "x % value, with the sign of the value.", Form(_WITH_VALUE, elementwise.remainder))
+declare_method("__neg__", "-x.", Form("[result], x", elementwise.neg))
+
+_refuse("__rtruediv__", "number / x", "torch.cinv(x).mul(number)")
+_refuse("__pow__", "**", "torch.pow(x, n) or torch.cpow(x, y)")
+_refuse("__rpow__", "**", "torch.pow(n, x)")
+_refuse("__lt__", "<", "x.lt(y)")
+_refuse("__le__", "<=", "x.le(y)")
+_refuse("__gt__", ">", "x.gt(y)")
+_refuse("__ge__", ">=", "x.ge(y)")
+
+# Above that of NumPy's scalars and below that of its arrays: `numpy.float64(2) * x` is a tensor, as `2.0 * x` is.
+Tensor.__array_priority__ = -1.0  # type: ignore[attr-defined]
