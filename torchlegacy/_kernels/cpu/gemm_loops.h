@@ -1,0 +1,181 @@
+/* The loops for one element type. gemm_tiles.h includes this once for each, and describes them. */
+
+#define T TL_TYPE
+#define V TL_TYPED(vector)
+#define LANES ((ptrdiff_t)(TL_VECTOR_BYTES / sizeof(T)))
+#define AT(matrix, row, column) ((T*)(matrix).data + (row) * (matrix).row_stride + (column) * (matrix).column_stride)
+/* Subtracting zero keeps the sign of a zero, and compiles to a plain broadcast. */
+#define SPREAD(value) ((T)(value) - (V){0})
+
+typedef T V __attribute__((vector_size(TL_VECTOR_BYTES), aligned(1)));
+
+/* The first n lanes, and zeros in the rest. */
+TL_INLINE V TL_TYPED(load_part)(const T* from, ptrdiff_t n) {
+#if defined(__AVX512F__)
+    return (V)_mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, n * sizeof(T)), from);
+#else
+    V lanes = {0};
+    if (n == LANES) return *(const V*)from;
+    memcpy(&lanes, from, n * sizeof(T));
+    return lanes;
+#endif
+}
+
+TL_INLINE void TL_TYPED(store_part)(T* to, V lanes, ptrdiff_t n) {
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, n * sizeof(T)), (__m512i)lanes);
+#else
+    if (n == LANES) *(V*)to = lanes;
+    else memcpy(to, &lanes, n * sizeof(T));
+#endif
+}
+
+/* Scales n sums into one row of the result, whatever its strides. */
+static __attribute__((noinline)) void TL_TYPED(finish)(const TlTile* tile, ptrdiff_t row, ptrdiff_t column,
+                                                       const T* sums, ptrdiff_t n) {
+    T alpha = *(const T*)tile->alpha, *result = AT(tile->result, row, column);
+    ptrdiff_t stride = tile->result.column_stride, addend_stride = tile->addend.column_stride;
+    if (tile->beta) {
+        T beta = *(const T*)tile->beta, *addend = AT(tile->addend, row, column);
+        for (ptrdiff_t j = 0; j < n; j++) result[j * stride] = alpha * sums[j] + beta * addend[j * addend_stride];
+    } else {
+        for (ptrdiff_t j = 0; j < n; j++) result[j * stride] = alpha * sums[j];
+    }
+}
+
+/* `rows` and `vectors` are constants, so the sums live in registers. Rows past the tile's last repeat it. */
+TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int vectors) {
+    V sums[TL_TILE_ROWS][TL_VECTORS], across[TL_VECTORS];
+    const T *left[TL_TILE_ROWS], *right = (const T*)tile->right.data;
+    const ptrdiff_t last_row = tile->rows - 1, tail = tile->columns - (vectors - 1) * LANES;
+    const ptrdiff_t left_step = tile->left.column_stride, right_step = tile->right.row_stride;
+    TL_UNROLLED for (int i = 0; i < rows; i++) {
+        left[i] = AT(tile->left, i < last_row ? i : last_row, 0);
+        TL_UNROLLED for (int j = 0; j < vectors; j++) {
+            sums[i][j] = (V){0};
+            __builtin_prefetch(AT(tile->result, i, 0) + j * LANES, 1);
+        }
+    }
+    for (ptrdiff_t todo = tile->depth, at = 0; todo > 0; todo--, at += left_step, right += right_step) {
+        TL_UNROLLED for (int j = 0; j < vectors; j++) across[j] = *(const V*)(right + j * LANES);
+        TL_UNROLLED for (int i = 0; i < rows; i++) {
+            V factor = SPREAD(left[i][at]);
+            TL_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = TL_MULADD(factor, across[j], sums[i][j]);
+        }
+    }
+
+    const TlMatrix result = tile->result, addend = tile->addend;
+    const int adds = tile->beta != NULL;
+    if (result.column_stride != 1 || (adds && addend.column_stride > 1) || (TL_VECTOR_BYTES < 64 && tail < LANES)) {
+        V spilled[TL_TILE_ROWS][TL_VECTORS];
+        TL_UNROLLED for (int i = 0; i < rows; i++)
+            TL_UNROLLED for (int j = 0; j < vectors; j++) spilled[i][j] = sums[i][j];
+        for (int i = 0; i <= last_row; i++) TL_TYPED(finish)(tile, i, 0, (const T*)spilled[i], tile->columns);
+        return;
+    }
+    const V alpha = SPREAD(*(const T*)tile->alpha), beta = SPREAD(adds ? *(const T*)tile->beta : 0);
+    TL_UNROLLED for (int i = 0; i < rows; i++) {
+        if (i > last_row) break;
+        T *to = (T*)result.data + i * result.row_stride, *from = (T*)addend.data + i * addend.row_stride;
+        TL_UNROLLED for (int j = 0; j < vectors; j++, to += LANES) {
+            const int whole = j < vectors - 1 || TL_VECTOR_BYTES < 64;
+            V value = alpha * sums[i][j];
+            if (adds && !addend.column_stride) value += beta * SPREAD(*from);
+            else if (adds) value += beta * (whole ? *(V*)(from + j * LANES) : TL_TYPED(load_part)(from + j * LANES, tail));
+            if (whole) *(V*)to = value;
+            else TL_TYPED(store_part)(to, value, tail);
+        }
+    }
+}
+
+TL_INLINE void TL_TYPED(block_across)(const TlTile* tile, const int vectors) {
+    if (TL_VECTORS > 1 && tile->rows <= 2) TL_TYPED(block_of)(tile, 2, vectors);
+    else if (TL_VECTORS > 1 && tile->rows <= 4) TL_TYPED(block_of)(tile, 4, vectors);
+    else TL_TYPED(block_of)(tile, TL_TILE_ROWS, vectors);
+}
+
+static void TL_TYPED(block)(const TlTile* tile) {
+#if TL_VECTORS == 4
+    if (tile->columns > 3 * LANES) return TL_TYPED(block_across)(tile, 4);
+    if (tile->columns > 2 * LANES) return TL_TYPED(block_across)(tile, 3);
+#endif
+#if TL_VECTORS > 1
+    if (tile->columns > LANES) return TL_TYPED(block_across)(tile, 2);
+#endif
+    TL_TYPED(block_across)(tile, 1);
+}
+
+TL_INLINE T TL_TYPED(add_lanes)(V lanes) {
+    typedef T Quad __attribute__((vector_size(16)));
+    union { V whole; Quad parts[TL_VECTOR_BYTES / 16]; } split = {lanes};
+    T total = 0;
+    TL_UNROLLED for (int part = 1; part < TL_VECTOR_BYTES / 16; part++) split.parts[0] += split.parts[part];
+    for (size_t lane = 0; lane < 16 / sizeof(T); lane++) total += split.parts[0][lane];
+    return total;
+}
+
+static void TL_TYPED(dots)(const TlTile* tile) {
+    enum { TOGETHER = TL_VECTORS > 1 ? 8 : 2 };
+    const ptrdiff_t depth = tile->depth, tail = depth % LANES;
+    for (ptrdiff_t column = 0; column < tile->columns; column += TOGETHER) {
+        const ptrdiff_t n = tile->columns - column < TOGETHER ? tile->columns - column : TOGETHER;
+        const T* right[TOGETHER];
+        TL_UNROLLED for (int j = 0; j < TOGETHER; j++) right[j] = AT(tile->right, 0, column + (j < n ? j : n - 1));
+        for (ptrdiff_t row = 0; row < tile->rows; row++) {
+            const T* left = AT(tile->left, row, 0);
+            V sums[TOGETHER] = {{0}};
+            T totals[TOGETHER];
+            ptrdiff_t at = 0;
+            for (; at < depth - tail; at += LANES)
+                TL_UNROLLED for (int j = 0; j < TOGETHER; j++)
+                    sums[j] = TL_MULADD(*(const V*)(left + at), *(const V*)(right[j] + at), sums[j]);
+#if defined(__AVX512F__)
+            if (tail)
+                TL_UNROLLED for (int j = 0; j < TOGETHER; j++)
+                    sums[j] = TL_MULADD(TL_TYPED(load_part)(left + at, tail), TL_TYPED(load_part)(right[j] + at, tail), sums[j]);
+            at = depth;
+#endif
+            TL_UNROLLED for (int j = 0; j < TOGETHER; j++) totals[j] = TL_TYPED(add_lanes)(sums[j]);
+            for (; at < depth; at++)
+                TL_UNROLLED for (int j = 0; j < TOGETHER; j++) totals[j] += left[at] * right[j][at];
+            TL_TYPED(finish)(tile, row, column, totals, n);
+        }
+    }
+}
+
+/* Adds `rows` rows of `right`, from `first` on, to the sums. */
+TL_INLINE void TL_TYPED(sweep_rows)(const TlTile* tile, V* sums, ptrdiff_t first, const int rows) {
+    const ptrdiff_t whole = tile->columns / LANES, tail = tile->columns % LANES, step = tile->right.row_stride;
+    const T* right = AT(tile->right, first, 0);
+    V factors[4];
+    TL_UNROLLED for (int i = 0; i < rows; i++) factors[i] = SPREAD(*AT(tile->left, 0, first + i));
+    for (ptrdiff_t j = 0; j < whole; j++, right += LANES) {
+        V sum = sums[j];
+        TL_UNROLLED for (int i = 0; i < rows; i++) sum = TL_MULADD(factors[i], *(const V*)(right + i * step), sum);
+        sums[j] = sum;
+    }
+    if (tail)
+        TL_UNROLLED for (int i = 0; i < rows; i++)
+            sums[whole] = TL_MULADD(factors[i], TL_TYPED(load_part)(right + i * step, tail), sums[whole]);
+}
+
+static void TL_TYPED(sweep)(const TlTile* tile) {
+    V sums[TL_SWEEP_BYTES / TL_VECTOR_BYTES] __attribute__((aligned(64)));
+    ptrdiff_t row = 0;
+    memset(sums, 0, (tile->columns + LANES - 1) / LANES * sizeof(V));
+    for (; TL_VECTORS > 1 && row + 4 <= tile->depth; row += 4) TL_TYPED(sweep_rows)(tile, sums, row, 4);
+    for (; row < tile->depth; row++) TL_TYPED(sweep_rows)(tile, sums, row, 1);
+    TL_TYPED(finish)(tile, 0, 0, (const T*)sums, tile->columns);
+}
+
+static const T TL_TYPED(one) = 1;
+static const TlTileLoops TL_TYPED(loops) = {
+    sizeof(T), TL_VECTORS, TL_TYPED(block), TL_TYPED(dots), TL_TYPED(sweep), &TL_TYPED(one),
+};
+
+#undef T
+#undef V
+#undef LANES
+#undef AT
+#undef SPREAD
+#undef TL_TYPE
