@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import copyreg
 from types import MethodType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.metamethods import TorchClass, add_lua_names
 from torchlegacy._base.overrides import Overridable
-from torchlegacy._base.registry import register_class
+from torchlegacy._base.registry import find_class, register_class, type_of
 from torchlegacy._base.spelling import lua_name, python_name
+from torchlegacy._base.table import is_table, pairs
 
 
-class TorchObject(Overridable):
+@add_lua_names
+class TorchObject(Overridable, metaclass=TorchClass):
     """An object whose state is its fields, and whose class a file can name.
 
     A subclass is registered as it is defined: under `typename` if that is given, as `nn.Linear` for a class `Linear`
@@ -19,13 +24,14 @@ class TorchObject(Overridable):
     """
 
     _typename: ClassVar[str]
-    #: The class's version in a file, Torch7's `__version`.
+    #: The class's version in a file, Torch7's `__version`. It is not inherited.
     _version: ClassVar[int] = 1
     #: Fields that only hold work space. Their contents differ from Torch7's, so comparisons leave them out.
     _scratch: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, typename: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
+        cls._version = vars(cls).get("_version", 1)
         if typename is None:
             library, _, path = cls.__module__.partition(".")
             typename = f"{path.partition('.')[0]}.{cls.__name__}" if library == "torchlegacy" else cls.__name__
@@ -53,20 +59,45 @@ class TorchObject(Overridable):
     def __repr__(self) -> str:
         return str(self)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        cls = type(self)
+        # Pickles outlive the library's private modules, and no module holds a class that `torch.class_` made.
+        if cls.__module__.partition(".")[0] == "torchlegacy" and find_class(cls._typename) is cls:
+            return setmetatable, ({}, cls._typename), self.__getstate__()
+        return copyreg.__newobj__, (cls,), self.__getstate__()  # type: ignore[attr-defined]
+
     def __getstate__(self) -> dict[Any, Any]:
-        return fields(self)
+        return {
+            lua_name(name) if isinstance(name, str) else name: (
+                value.__func__ if isinstance(value, MethodType) and value.__self__ is self else value
+            )
+            for name, value in vars(self).items()
+        }
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
+        # Not through `[]` or `setattr`: a class's own hooks expect a finished object.
         for name, value in state.items():
-            self[name] = value
+            if isinstance(name, str):
+                Overridable.__setattr__(self, python_name(name), value)
+            else:
+                vars(self)[name] = value
 
 
 def fields(instance: TorchObject) -> dict[Any, Any]:
     """What Lua's `pairs` lists of an object: the fields that are not nil, in Lua's spelling, with nothing bound."""
-    return {
-        lua_name(name) if isinstance(name, str) else name: (
-            value.__func__ if isinstance(value, MethodType) and value.__self__ is instance else value
-        )
-        for name, value in vars(instance).items()
-        if value is not None
-    }
+    return {name: value for name, value in TorchObject.__getstate__(instance).items() if value is not None}
+
+
+def setmetatable(table: Any, name: str) -> Any:
+    """Gives an object another class. A table cannot change its class, so its fields are returned in a new object."""
+    cls = find_class(name)
+    if cls is None or not issubclass(cls, TorchObject):
+        raise TorchValueError(f"{name!r} is not a class whose objects are tables", function="setmetatable")
+    if isinstance(table, TorchObject):
+        table.__class__ = cls
+        return table
+    if not is_table(table):
+        raise TorchTypeError(f"expected a table or an object, got {type_of(table)}", function="setmetatable")
+    instance = cls.__new__(cls)
+    TorchObject.__setstate__(instance, dict(pairs(table)))
+    return instance

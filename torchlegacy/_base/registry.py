@@ -6,6 +6,8 @@ A lower layer reaches a class of a higher one through here, and so does a file t
 from __future__ import annotations
 
 import importlib
+from numbers import Real
+from types import ModuleType
 from typing import Any
 
 from torchlegacy._base.table import is_table
@@ -23,9 +25,14 @@ def register_class(name: str, cls: type[Any]) -> None:
     _classes[name] = cls
 
 
+def find_package(name: str) -> ModuleType | None:
+    """The package of ours that has this name in Torch7."""
+    return importlib.import_module(_HOMES[name]) if name in _HOMES else None
+
+
 def find_class(name: str) -> type[Any] | None:
-    if name not in _classes and (home := _HOMES.get(name.partition(".")[0])):
-        importlib.import_module(home)
+    if name not in _classes:
+        find_package(name.partition(".")[0])
     return _classes.get(name)
 
 
@@ -42,7 +49,7 @@ def type_of(value: object) -> str:
         return "nil"
     if isinstance(value, bool):
         return "boolean"
-    if isinstance(value, int | float):
+    if isinstance(value, int | float | Real):
         return "number"
     if isinstance(value, str | bytes):
         return "string"

@@ -34,9 +34,31 @@ def parse_number(text: str) -> float | None:
         return -math.inf if text.startswith("-") else math.inf
 
 
+def format_float(number: float, precision: int, notation: str) -> str:
+    """C's `%f`, `%e` or `%g` as LuaJIT has them: an exact tie rounds away from zero, not to even."""
+    spec = f".{precision}{notation}"
+    finer = f"{number:.{precision + 1}{notation}}"
+    if not finer.partition("e")[0].endswith("5") or float(finer) != number:
+        return format(number, spec)
+    import decimal
+
+    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
+        rounded = format(decimal.Decimal(number), spec)
+    return rounded if notation == "f" else format(float(rounded), spec)
+
+
 def format_number(number: float) -> str:
     """Lua's `tostring` of a number."""
-    return f"{number:.14g}"
+    return format_float(number, 14, "g")
+
+
+def to_string(value: object) -> str:
+    """Lua's `tostring`."""
+    if value is None:
+        return "nil"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return format_number(value) if isinstance(value, int | float) else str(value)
 
 
 def encode(text: str) -> bytes:
