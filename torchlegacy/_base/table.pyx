@@ -1,7 +1,7 @@
 """Lua's table. Its operations are functions, because a method would hide a field of the same name."""
 
 cimport cython
-from cpython.object cimport PyObject_GenericGetAttr
+from cpython.object cimport PyObject_GenericGetAttr, PyTypeObject
 
 from operator import index as as_index
 
@@ -141,6 +141,10 @@ cdef class Table:
         self.array = list(state[0])
         for key, value in state[1]:
             self[key] = value
+
+
+# Pickles name the class, so it goes by its public name.
+(<PyTypeObject*>Table).tp_name = "torchlegacy.Table"
 
 
 cdef list keyed_pairs(Table table):

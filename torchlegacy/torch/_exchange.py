@@ -1,10 +1,11 @@
-"""Sharing memory with NumPy."""
+"""Sharing memory with NumPy, with PyTorch and other users of DLPack, and with C."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, Storage, Tensor
 from torchlegacy._kernels.storage import borrow, new_storage
@@ -12,6 +13,18 @@ from torchlegacy.torch._declare import method_of, publish
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+_DLPACK_CPU = (1, 0)
+_C_TYPES = {
+    "Byte": "c_uint8",
+    "Char": "c_int8",
+    "Short": "c_int16",
+    "Int": "c_int32",
+    "Long": "c_int64",
+    "Float": "c_float",
+    "Double": "c_double",
+    "Half": "c_uint16",
+}
 
 
 @publish
@@ -46,3 +59,49 @@ def __array__(self: Tensor | Storage, dtype: Any = None, copy: bool | None = Non
     import numpy as np
 
     return np.array(memoryview(self), dtype=dtype, copy=copy)
+
+
+@publish
+def from_dlpack(source: Any) -> Any:
+    """A tensor on the memory of a PyTorch tensor on the CPU, or of anything else that has `__dlpack__`."""
+    import numpy as np
+
+    if not hasattr(type(source), "__dlpack__"):
+        raise TorchTypeError(f"expected an object with __dlpack__, got {type_of(source)}", function="from_dlpack")
+    try:
+        return from_numpy(np.from_dlpack(source))
+    except TorchError as error:
+        error.function = "from_dlpack"
+        raise
+    except (BufferError, RuntimeError) as error:
+        raise TorchValueError(f"cannot share this memory: {error}", function="from_dlpack") from None
+
+
+@method_of(Tensor, Storage)
+def __dlpack__(self: Tensor | Storage, **options: Any) -> Any:
+    return __array__(self).__dlpack__(**options)
+
+
+@method_of(Tensor, Storage)
+def __dlpack_device__(self: Tensor | Storage) -> tuple[int, int]:
+    return _DLPACK_CPU
+
+
+@method_of(Tensor, Storage)
+@publish
+def data(x: Tensor | Storage | None, asnumber: bool = False) -> Any:
+    """The memory from the first element to the end of the storage, as a ctypes array counted from 0, or its address.
+
+    C functions take the array as a pointer. Half elements appear as their 16 bits.
+    """
+    import ctypes
+
+    if not isinstance(x, Tensor | Storage | None):
+        raise TorchTypeError(f"expected a tensor or a storage, got {type_of(x)}", function="data")
+    storage, offset = (x._storage, x._offset) if isinstance(x, Tensor) else (x, 0)
+    if storage is None or offset >= len(storage):
+        return 0 if asnumber else None
+    if asnumber:
+        return storage._address + offset * storage._kind.itemsize
+    element: Any = getattr(ctypes, _C_TYPES[storage._kind.name])
+    return (element * (len(storage) - offset)).from_buffer(storage, offset * storage._kind.itemsize)
