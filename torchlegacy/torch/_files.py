@@ -1,1 +1,97 @@
-"""Files."""
+"""Files, and objects as files, strings and storages."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from torchlegacy import t7
+from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import decode, encode
+from torchlegacy._kernels.classes import KINDS, Storage, Tensor
+from torchlegacy._kernels.storage import new_storage, resize_storage
+from torchlegacy.t7 import reader, writer
+from torchlegacy.t7.loading import check_options
+from torchlegacy.t7.saving import write_to
+from torchlegacy.torch._declare import NAMESPACE, method_of, publish
+
+for _definition in (t7.File, t7.DiskFile, t7.MemoryFile, t7.PipeFile, t7.load, t7.save):
+    publish(_definition)
+NAMESPACE.add("loadobj", t7.load)
+NAMESPACE.add("saveobj", t7.save)
+
+
+def _serialized(value: Any, mode: str | None) -> memoryview:
+    check_options(mode, None, "binary", "ascii")
+    stream = io.BytesIO()
+    write_to(stream, value, mode)
+    return stream.getbuffer()
+
+
+@publish
+def serialize(object: Any = None, mode: str | None = None) -> str:
+    """What `save` would write, as a string."""
+    return decode(_serialized(object, mode))
+
+
+@publish
+def serializeToStorage(object: Any = None, mode: str | None = None) -> Any:
+    """What `save` would write, as a CharStorage."""
+    data = _serialized(object, mode)
+    storage = new_storage(KINDS["Char"], len(data))
+    memoryview(storage).cast("B")[:] = data
+    return storage
+
+
+@publish
+def deserialize(text: str | bytes, mode: str | None = None) -> Any:
+    """The object in a string that `serialize` made, or in the bytes of a file."""
+    if not isinstance(text, str | bytes | bytearray | memoryview):
+        raise TorchTypeError(f"expected a string, got {type_of(text)}", function="deserialize")
+    return t7.load(io.BytesIO(encode(text) if isinstance(text, str) else text), mode)
+
+
+@publish
+def deserializeFromStorage(storage: Any, mode: str | None = None) -> Any:
+    """The object in a storage that `serializeToStorage` made."""
+    if not isinstance(storage, Storage) or storage._kind.itemsize != 1:
+        raise TorchTypeError(f"expected a CharStorage, got {type_of(storage)}", function="deserializeFromStorage")
+    return t7.load(io.BytesIO(memoryview(storage)), mode)
+
+
+def _checked_file(file: Any, function: str) -> t7.File:
+    if not isinstance(file, t7.File):
+        raise TorchTypeError(f"expected a torch.File, got {type_of(file)}", function=function)
+    return file
+
+
+@method_of(Tensor, Storage)
+def read(self: Tensor | Storage, file: t7.File, version: int | None = None) -> None:
+    """Becomes what `write` wrote to the file."""
+    _checked_file(file, "read")._attempt(
+        "r", None, _read_tensor if isinstance(self, Tensor) else _read_storage, self, file
+    )
+
+
+def _read_tensor(tensor: Tensor, file: t7.File) -> None:
+    file._reader.complete(reader.read_tensor_payload(file._codec, tensor, file._reader.begin))
+
+
+def _read_storage(storage: Storage, file: t7.File) -> None:
+    # By way of another, so that a file that ends early leaves this one as it was.
+    content = reader.read_storage_payload(file._codec, new_storage(storage._kind, 0))
+    resize_storage(storage, len(content))
+    if len(content):
+        memoryview(storage).cast("B")[:] = memoryview(content).cast("B")
+
+
+@method_of(Tensor, Storage)
+def write(self: Tensor | Storage, file: t7.File) -> None:
+    """Writes the content, without the name of the class."""
+    codec = _checked_file(file, "write")._codec
+    if isinstance(self, Tensor):
+        file._attempt("w", None, writer.write_geometry, codec, self)
+        file.writeObject(self._storage)
+    else:
+        file._attempt("w", None, writer.write_storage_payload, codec, self)

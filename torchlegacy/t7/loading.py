@@ -1,0 +1,176 @@
+"""Whole files, in whichever dialect and wrapping they come."""
+
+from __future__ import annotations
+
+import importlib
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy.t7 import sniffing
+from torchlegacy.t7.files import File, checked_path, open_path
+from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError, system_error
+from torchlegacy.t7.streams import BorrowedStream
+
+_CHUNK = 1 << 20
+_LONG_SIZES = {"b32": 4, "b64": 8}
+
+
+class _Attempt(NamedTuple):
+    """What came of reading a file in one dialect."""
+
+    values: list[Any]
+    error: TorchError | None
+    end: int
+
+
+def load(
+    filename: Any,
+    mode: str | None = None,
+    referenced: bool | None = None,
+    *,
+    max_depth: int = MAX_DEPTH,
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
+) -> Any:
+    """The first object in a file, given by its path or as a binary file object, which is left after that object.
+
+    Binary or ASCII, the size of a long, the byte order and any compression are found out, so `mode` is never needed;
+    "b32" and "b64" fix the size of a long. Nothing in the file is run.
+    """
+    return _load(filename, mode, referenced, max_depth, max_unpacked_bytes, everything=False)[0]
+
+
+def load_all(filename: Any, *, max_depth: int = MAX_DEPTH, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> list[Any]:
+    """As `load`, for all the objects that were written to one file."""
+    return _load(filename, None, None, max_depth, max_unpacked_bytes, everything=True)
+
+
+def check_options(mode: Any, referenced: Any, *modes: str) -> None:
+    if mode is not None and mode not in modes:
+        raise TorchValueError(f"the mode must be one of {', '.join(map(repr, modes))}, got {mode!r}")
+    if referenced is not None and not isinstance(referenced, bool):
+        raise TorchTypeError(f"referenced must be True or False, got {referenced!r}")
+
+
+def is_file_object(value: Any, method: str) -> bool:
+    if isinstance(value, io.TextIOBase):
+        raise TorchTypeError("expected a file opened in binary mode, got one in text mode")
+    return callable(getattr(value, method, None))
+
+
+def _load(source: Any, mode: Any, referenced: Any, max_depth: int, max_bytes: int, everything: bool) -> list[Any]:
+    check_options(mode, referenced, "binary", "ascii", *_LONG_SIZES)
+    path = None if is_file_object(source, "read") else checked_path(source)
+    with ExitStack() as cleanup:
+        stream = cleanup.enter_context(open_path(path, "r") if path is not None else _borrowed(source))
+        try:
+            stream = _unpacked(stream, max_bytes, cleanup)
+            dialects = sniffing.dialects_of(_head(stream))
+            if mode in _LONG_SIZES:
+                dialects = [dialects[0]._replace(long_size=_LONG_SIZES[mode])]
+            return _read_best(stream, dialects, referenced is not False, max_depth, everything)
+        except TorchError as error:
+            if path is not None:
+                error.args, error.function = (f"cannot load {path!r}: {error}",), None
+            raise
+        except OSError as error:
+            raise system_error("cannot read" if path is None else f"cannot read {path!r}", error) from None
+
+
+def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth: int, everything: bool) -> list[Any]:
+    """Reads with 8-byte longs, and unless that takes the whole file, with 4-byte ones too.
+
+    Those count only if they explain every byte: a file of 8-byte longs can pass for the start of one with 4.
+    """
+    start = stream.tell()
+
+    def attempt(dialect: Dialect, to_the_end: bool) -> _Attempt:
+        stream.seek(start)
+        file, values, end = File(stream, "r", dialect, max_depth).referenced(referenced), [], start
+        try:
+            while not values or (to_the_end and stream.peek(1)):
+                values.append(file.readObject())
+                end = stream.tell() if everything or len(values) == 1 else end
+        except TorchError as error:
+            return _Attempt([], error, stream.tell())
+        return _Attempt(values, None, end)
+
+    best = attempt(dialects[0], everything)
+    if len(dialects) > 1 and (best.error or (stream.peek(1) and not _may_start_value(stream, dialects[0]))):
+        other = attempt(dialects[1], True)
+        if other.error is None or (best.error and other.end > best.end + _LOOKAHEAD):
+            best = other
+    if best.error:
+        raise best.error
+    stream.seek(best.end)
+    return best.values
+
+
+# A wrong guess at the size of a long fails within about so many bytes of the first one, and says nothing of the fault.
+_LOOKAHEAD = 16
+
+
+def _may_start_value(stream: Any, dialect: Dialect) -> bool:
+    try:
+        return dialect in sniffing.dialects_of(_head(stream))
+    except FormatError:
+        return False
+
+
+@contextmanager
+def _borrowed(source: Any) -> Iterator[Any]:
+    with io.BufferedReader(BorrowedStream(source)) as stream:
+        yield stream
+        if stream.seekable():
+            source.seek(stream.tell())  # Gives back what the buffer read ahead.
+
+
+def _head(stream: Any) -> bytes:
+    head: bytes = stream.read(sniffing.HEAD_SIZE)
+    stream.seek(-len(head), io.SEEK_CUR)
+    return head
+
+
+def _unpacked(stream: Any, max_bytes: int, cleanup: ExitStack) -> Any:
+    """The plain content on a stream that can seek, so that lengths can be checked and another dialect tried."""
+    if not stream.seekable():
+        stream = _spooled(_chunks(stream), max_bytes, cleanup)
+    if compression := sniffing.compression_of(_head(stream)):
+        stream = _spooled(_decompressed(stream, compression), max_bytes, cleanup)
+    if sniffing.has_windows_line_ends(_head(stream)):
+        stream = _spooled(_with_unix_line_ends(stream), max_bytes, cleanup)
+    return stream
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    return iter(partial(stream.read, _CHUNK), b"")
+
+
+def _decompressed(stream: Any, compression: str) -> Iterator[bytes]:
+    try:
+        with importlib.import_module(compression).open(stream) as unpacking:
+            yield from _chunks(unpacking)
+    except Exception as error:  # Each of the modules has exceptions of its own.
+        raise FormatError(f"cannot unpack it with {compression}: {error}") from error
+
+
+def _with_unix_line_ends(stream: Any) -> Iterator[bytes]:
+    for chunk in _chunks(stream):
+        if chunk.endswith(b"\r") and stream.peek(1)[:1] == b"\n":
+            chunk = chunk[:-1]
+        yield chunk.replace(b"\r\n", b"\n")
+
+
+def _spooled(chunks: Iterable[bytes], max_bytes: int, cleanup: ExitStack) -> Any:
+    import tempfile
+
+    spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(64 * _CHUNK))  # noqa: SIM115
+    for chunk in chunks:
+        if spool.tell() + len(chunk) > max_bytes:
+            raise FormatError(f"it unpacks to more than {max_bytes} bytes; max_unpacked_bytes sets this limit")
+        spool.write(chunk)
+    spool.seek(0)
+    return cleanup.enter_context(io.BufferedReader(BorrowedStream(spool)))

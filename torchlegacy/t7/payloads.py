@@ -1,0 +1,105 @@
+"""What follows a class's name in a file. Usually it is one table of fields; a class may read and write its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.registry import register_class, type_of
+from torchlegacy._base.spelling import python_name
+from torchlegacy._base.table import Table, pairs
+from torchlegacy.t7.foreign import UnknownObject, unknown_class
+from torchlegacy.t7.format import FormatError
+
+
+def set_fields(instance: TorchObject, table: Any) -> None:
+    if not isinstance(table, Table):
+        raise FormatError(f"expected the fields of a {type_of(instance)!r}, got a {type_of(table)}")
+    # Not by setattr, through which a field named `__class__` or `__dict__` would reach Python's own machinery.
+    state = vars(instance)
+    for key, value in pairs(table):
+        if type(value) is FunctionType:
+            instance[key] = value
+        else:
+            state[python_name(key) if type(key) is str else key] = value
+
+
+def read_fields(self: TorchObject, file: Any, version: int | None = None) -> None:
+    """The usual `read` method. A class that has this very function as its own is read without recursion."""
+    set_fields(self, file.readObject())
+
+
+def write_fields(self: TorchObject, file: Any) -> None:
+    """The usual `write` method. A class that has this very function as its own is written without recursion."""
+    file.writeObject(fields(self))
+
+
+def own_method(cls: type, name: str) -> Callable[..., Any] | None:
+    """The class's `read` or `write`, unless it is the usual one."""
+    method = getattr(cls, "__" + name, None) or getattr(cls, name, None)
+    return method if callable(method) and method not in (read_fields, write_fields) else None
+
+
+class _WithHeader(UnknownObject, typename=""):
+    """An object that has another value before its fields."""
+
+    __slots__ = ("__header",)
+
+    def read(self, file: Any) -> None:
+        self.__header = file.readObject()
+        read_fields(self, file)
+
+    def write(self, file: Any) -> None:
+        file.writeObject(self.__header)
+        write_fields(self, file)
+
+
+def stand_in(name: str, version: int) -> type[UnknownObject]:
+    """The class for objects of an unknown one."""
+    has_header = name == "nn.GPU" or (name == "nn.DataParallelTable" and version >= 2)
+    return unknown_class(name, version, _WithHeader if has_header else UnknownObject)
+
+
+class _Hash(Table):
+    """The hash table of the tds package."""
+
+    _version = 0
+
+    def read(self, file: Any) -> None:
+        for _ in range(file.readLong()):
+            key = file.readObject()
+            self[key] = file.readObject()
+
+    def write(self, file: Any) -> None:
+        entries = pairs(self)
+        file.writeLong(len(entries))
+        for key, value in entries:
+            file.writeObject(key)
+            file.writeObject(value)
+
+
+class _OldHash(_Hash):
+    pass
+
+
+class _Vec(Table):
+    """The vector of the tds package."""
+
+    _version = 0
+
+    def read(self, file: Any) -> None:
+        for position in range(file.readLong()):
+            self[position + 1] = file.readObject()
+
+    def write(self, file: Any) -> None:
+        length = max((key for key, _ in pairs(self) if type(key) is int), default=0)
+        file.writeLong(length)
+        for position in range(length):
+            file.writeObject(self[position + 1])
+
+
+register_class("tds.Hash", _Hash)
+register_class("tds_hash", _OldHash)
+register_class("tds.Vec", _Vec)

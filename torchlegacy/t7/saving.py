@@ -1,0 +1,74 @@
+"""Writing whole files."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from torchlegacy._base.errors import TorchError
+from torchlegacy.t7.files import File, checked_path
+from torchlegacy.t7.format import Dialect, system_error
+from torchlegacy.t7.loading import check_options, is_file_object
+from torchlegacy.t7.streams import BorrowedStream
+
+
+def save(filename: Any, object: Any = None, mode: str | None = None, referenced: bool | None = None) -> None:
+    """Writes an object to a path or a binary file object, in the mode "binary" (the default) or "ascii".
+
+    A file that is there already is replaced in one step, so a save that fails leaves it whole.
+    With `referenced=False`, an object that is reached twice is written twice.
+    """
+    check_options(mode, referenced, "binary", "ascii")
+    path = None if is_file_object(filename, "write") else checked_path(filename)
+    try:
+        with io.BufferedWriter(BorrowedStream(filename)) if path is None else _replacing(path) as stream:
+            file = write_to(stream, object, mode, referenced is not False)
+    except OSError as error:
+        if isinstance(error, TorchError) and error.errno is None:
+            raise
+        reason = OSError(error.errno, os.strerror(error.errno)) if error.errno else error
+        raise system_error("cannot save" if path is None else f"cannot save {path!r}", reason) from None
+    if places := file._writer.python_functions:
+        warnings.warn(f"a file cannot keep the code of a Python function, as at {places[0]}", stacklevel=2)
+
+
+def write_to(stream: Any, value: Any, mode: str | None, referenced: bool = True) -> File:
+    file = File(stream, "w", Dialect(binary=mode != "ascii")).referenced(referenced)
+    file.writeObject(value)
+    return file
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[Any]:
+    """A stream whose content takes the place of the file once it is complete."""
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    if (old and not stat.S_ISREG(old.st_mode)) or path.endswith(os.sep):
+        with open(path, "wb") as stream:  # A device or a pipe must stay what it is.
+            yield stream
+        return
+    if old and not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.t7.part")
+    try:
+        with open(draft, "xb") as stream:
+            if old:
+                os.chmod(draft, stat.S_IMODE(old.st_mode))
+            yield stream
+            if old:  # The old content must not go before the new has reached the disk.
+                stream.flush()
+                os.fsync(stream.fileno())
+        os.replace(draft, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise

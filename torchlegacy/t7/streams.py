@@ -1,0 +1,78 @@
+"""Raw streams for `io`'s buffered classes, which give every file the same fast `read`, `peek` and `write`."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from torchlegacy._kernels.storage import resize_storage
+
+
+class StorageStream(io.RawIOBase):
+    """The bytes of a CharStorage, before the zero that ends it. The storage grows ahead of what is written."""
+
+    def __init__(self, storage: Any) -> None:
+        self.storage = storage
+        self.size = len(storage) - 1
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    writable = seekable = readable
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self.size)[whence]
+        if position > self.size:
+            raise OSError(f"the file has only {self.size} bytes")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = memoryview(self.storage).cast("B")[self._position : self.size][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def write(self, data: Any) -> int:
+        end = self._position + len(data)
+        size = max(self.size, end)
+        if size >= len(self.storage):
+            resize_storage(self.storage, max(size + 1, 2 * len(self.storage)))
+        content = memoryview(self.storage).cast("B")
+        content[self._position : end] = data
+        content[size] = 0
+        self._position, self.size = end, size
+        return len(data)
+
+
+class BorrowedStream(io.RawIOBase):
+    """Somebody else's binary file object, which may have few methods, and which stays open."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def readable(self) -> bool:
+        return True
+
+    writable = readable
+
+    def seekable(self) -> bool:
+        return hasattr(self._source, "seekable") and bool(self._source.seekable())
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._source.seek(offset, whence)
+        return int(self._source.tell())
+
+    def readinto(self, buffer: Any) -> int:
+        if hasattr(self._source, "readinto"):
+            return int(self._source.readinto(buffer))
+        data = self._source.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def write(self, data: Any) -> int:
+        # The buffer is about to be reused, and the receiver may keep what it is given.
+        data = bytes(data[: 1 << 24])
+        written = self._source.write(data)
+        return len(data) if written is None else int(written)

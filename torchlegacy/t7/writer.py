@@ -1,0 +1,181 @@
+"""Objects to a file.
+
+Whatever holds other values is written by an iterator over them and their names. `complete` keeps the iterators on a
+list, so nesting is not bound by Python's stack.
+"""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.registry import type_of, typename
+from torchlegacy._base.spelling import encode
+from torchlegacy._base.table import is_table, pairs
+from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import Storage, Tensor
+from torchlegacy.t7 import format as tags
+from torchlegacy.t7.codecs import DOUBLE, LONG, Codec
+from torchlegacy.t7.foreign import LuaFunction, stub_for
+from torchlegacy.t7.payloads import own_method
+
+if TYPE_CHECKING:
+    from torchlegacy.t7.files import File
+
+Parts = Iterator[tuple[Any, Any]]
+Hook = Callable[[Any], Any]
+
+_PLAIN_TAGS = {type(None): tags.NIL, bool: tags.BOOLEAN, int: tags.NUMBER, float: tags.NUMBER, str: tags.STRING}
+
+
+def tag_of(value: Any) -> int | None:
+    """The tag under which the value is written, or None if it cannot be."""
+    cls = type(value)
+    if cls in _PLAIN_TAGS:
+        return _PLAIN_TAGS[cls]
+    if typename(value):
+        return tags.OBJECT if isinstance(value, Tensor | Storage | TorchObject) or own_method(cls, "write") else None
+    if is_table(value):
+        return tags.TABLE
+    if isinstance(value, Real):
+        return tags.NUMBER
+    if isinstance(value, str | bytes):
+        return tags.STRING
+    if (cls.__module__, cls.__name__) == ("numpy", "bool"):
+        return tags.BOOLEAN
+    if isinstance(value, LuaFunction):
+        return value.tag
+    return tags.FUNCTION if callable(value) else None
+
+
+def write_geometry(codec: Codec, tensor: Any) -> None:
+    """All of a tensor's payload but its storage, which comes next."""
+    views.alias(tensor)  # Refuses a view of a storage that has since shrunk.
+    codec.write_int(tensor._ndim)
+    if tensor._ndim:
+        codec.write_longs(tensor._shape)
+        codec.write_longs(tensor._strides)
+    codec.write_number(LONG, tensor._offset + 1)
+
+
+def write_storage_payload(codec: Codec, storage: Any) -> None:
+    codec.write_number(LONG, len(storage))
+    if len(storage):
+        codec.write_elements(storage._kind, memoryview(storage))
+
+
+class Writer:
+    """Writes values one after another, and remembers them, so that each is written once."""
+
+    def __init__(self, file: File) -> None:
+        # The file owns its writer, and must still be closed as soon as it is dropped.
+        self._file = weakref.ref(file)
+        self.codec = file._codec
+        self.referenced = True
+        #: Where Python functions were written, which no other process can get back.
+        self.python_functions: list[str] = []
+        # By id. Each value is kept, or another could come to have its id.
+        self._known: dict[int, tuple[int, Any]] = {}
+        self._last_index = 0
+        # What is being written, outermost first: its name, its id, and the parts that are left.
+        self._open: list[tuple[Any, int, Parts]] = []
+        self._open_ids: set[int] = set()
+
+    def write(self, value: Any, name: Any = None, hook: Hook | None = None) -> None:
+        stack, base = self._open, len(self._open)
+        try:
+            self._begin(name, value, hook)
+            while (depth := len(stack)) > base:
+                for name, part in stack[-1][2]:
+                    self._begin(name, part, hook)
+                    if len(stack) > depth:
+                        break
+                else:
+                    self._open_ids.discard(stack.pop()[1])
+        finally:
+            while len(stack) > base:
+                self._open_ids.discard(stack.pop()[1])
+
+    def _begin(self, name: Any, original: Any, hook: Hook | None) -> None:
+        """Writes a plain value; or the start of any other, and opens it."""
+        codec = self.codec
+        value = original if hook is None else hook(original)
+        tag = tag_of(value)
+        if tag is None:
+            hint = "; see torch.from_numpy" if hasattr(value, "__array_interface__") else ""
+            raise TorchTypeError(f"cannot write the {type(value).__name__} at {self._path(name)}{hint}")
+        codec.write_int(tag)
+        if tag == tags.NUMBER:
+            codec.write_double(DOUBLE.cast(value))
+        elif tag == tags.STRING:
+            self._text(value)
+        elif tag == tags.BOOLEAN:
+            codec.write_int(1 if value else 0)
+        elif tag == tags.OLDEST_FUNCTION or (tag != tags.NIL and self._write_index(original)):
+            if id(original) in self._open_ids:
+                raise TorchValueError(f"the cycle at {self._path(name)} can only be written with references")
+            parts = self._table if tag == tags.TABLE else self._object if tag == tags.OBJECT else self._function
+            self._open.append((name, id(original), parts(value)))
+            self._open_ids.add(id(original))
+
+    def _write_index(self, value: Any) -> bool:
+        """Whether the value is new to the file."""
+        if self.referenced and id(value) in self._known:
+            self.codec.write_int(self._known[id(value)][0])
+            return False
+        self._last_index += 1
+        # Python shares equal tuples as it likes, and the tables that they become can be changed.
+        if self.referenced and type(value) is not tuple:
+            self._known[id(value)] = self._last_index, value
+        self.codec.write_int(self._last_index)
+        return True
+
+    def _text(self, text: str | bytes) -> None:
+        try:
+            data = encode(text) if isinstance(text, str) else text
+        except UnicodeEncodeError as error:
+            raise TorchValueError(f"cannot write a string in {self._path()}: {error}") from None
+        if len(data) >= 2**31:
+            raise TorchValueError(f"cannot write a string of {len(data)} bytes; the format allows under 2 GiB")
+        self.codec.write_int(len(data))
+        self.codec.write_bytes(data)
+
+    def _table(self, table: Any) -> Parts:
+        entries = pairs(table)
+        self.codec.write_int(len(entries))
+        for key, value in entries:
+            yield None, key
+            yield key, value
+
+    def _function(self, function: Any) -> Parts:
+        if not isinstance(function, LuaFunction):
+            self.python_functions.append(self._path())
+            function = stub_for(function)
+        self._text(function.code)
+        yield None, function.upvalues
+
+    def _object(self, instance: Any) -> Parts:
+        cls = type(instance)
+        self._text(f"V {getattr(cls, '_version', 1)}")
+        self._text(cls._typename)
+        if isinstance(instance, Tensor):
+            write_geometry(self.codec, instance)
+            self.write(instance._storage)
+        elif isinstance(instance, Storage):
+            write_storage_payload(self.codec, instance)
+        elif write := own_method(cls, "write"):
+            write(instance, self._file())
+        else:
+            state = fields(instance)
+            for key in [key for key, value in state.items() if tag_of(value) is None]:
+                warnings.warn(f"left out the {type_of(state.pop(key))} at {self._path(key)}", stacklevel=1)
+            yield None, state
+
+    def _path(self, *last: Any) -> str:
+        names = [*(name for name, _, _ in self._open), *last]
+        return ".".join(str(name) for name in names if isinstance(name, str | int | float)) or "the root"
