@@ -11,6 +11,7 @@ from torchlegacy.torch import (  # noqa: F401
     _exchange,
     _files,
     _generation,
+    _histograms,
     _indexing,
     _lapack,
     _lua_runtime,
