@@ -11,6 +11,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._declare import declare
 from torchlegacy.TH._pointwise import Pointwise
+from torchlegacy.TH._reductions import any_set
 
 T = TypeVar("T", bound=TensorBase)
 
@@ -100,7 +101,7 @@ _equals_value = comparison("eq", with_value=True)
 
 
 def _check_divisors(y: TensorBase) -> None:
-    if not y._kind.floating and y._count and 1 in bytes(_equals_value(views.empty(y._kind.mask_kind), y, 0)):
+    if not y._kind.floating and y._count and any_set(_equals_value(views.empty(y._kind.mask_kind), y, 0)):
         raise TorchZeroDivisionError("integer division by zero: the divisor has an element that is 0")
 
 

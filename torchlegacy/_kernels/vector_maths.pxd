@@ -115,8 +115,11 @@ cdef inline real tanh(real x) noexcept nogil:
 
 
 cdef inline real sigmoid(real x) noexcept nogil:
-    cdef real small = _scaled_exp(-_exp_limit(x), 0)
-    return (small if x < <real>0 else <real>1) / (<real>1 + small)
+    # Both terms are 2**64 times too large, so that only the quotient can be subnormal.
+    cdef real exponent, one = <real>18446744073709551616.0
+    cdef real fraction = _reduce(-_exp_limit(x), &exponent, (127 if real is float else 1023) + 64)
+    cdef real scale = _power_of_two(exponent), small = muladd(scale, fraction, scale)
+    return (small if x < <real>0 else one) / (one + small)
 
 
 cdef inline real cosh(real x) noexcept nogil:

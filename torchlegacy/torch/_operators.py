@@ -57,6 +57,3 @@ _refuse("__lt__", "<", "x.lt(y)")
 _refuse("__le__", "<=", "x.le(y)")
 _refuse("__gt__", ">", "x.gt(y)")
 _refuse("__ge__", ">=", "x.ge(y)")
-
-# Above that of NumPy's scalars and below that of its arrays: `numpy.float64(2) * x` is a tensor, as `2.0 * x` is.
-Tensor.__array_priority__ = -1.0  # type: ignore[attr-defined]
