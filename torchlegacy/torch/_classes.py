@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torchlegacy._base import objects, patterns, registry
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
@@ -14,6 +14,11 @@ from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.torch._declare import NAMESPACE, method_of, publish
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+    from torchlegacy import torch
 
 publish(objects.setmetatable)
 
@@ -104,13 +109,13 @@ def _is_named(name: str, pattern: str) -> bool:
 
 @method_of(Tensor)
 @publish
-def isTensor(value: object) -> bool:
+def isTensor(value: object) -> TypeIs[torch.Tensor]:
     """Whether the value is a tensor of any type."""
     return isinstance(value, Tensor)
 
 
 @publish
-def isStorage(value: object) -> bool:
+def isStorage(value: object) -> TypeIs[torch.Storage]:
     """Whether the value is a storage of any type."""
     return isinstance(value, Storage)
 

@@ -14,6 +14,8 @@ from torchlegacy.torch._declare import method_of, publish
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from torchlegacy import torch
+
 _DLPACK_CPU = (1, 0)
 _C_TYPES = {
     "Byte": "c_uint8",
@@ -28,7 +30,7 @@ _C_TYPES = {
 
 
 @publish
-def from_numpy(array: NDArray[Any]) -> Any:
+def from_numpy(array: NDArray[Any]) -> torch.Tensor:
     """A tensor on the array's own memory. Booleans become a ByteTensor, and a scalar array a vector of one element."""
     import numpy as np
 
@@ -38,8 +40,9 @@ def from_numpy(array: NDArray[Any]) -> Any:
     kind = next((kind for kind in KINDS.values() if np.dtype(kind.format) == array.dtype), None)
     if kind is None:
         raise TorchTypeError(f"no tensor type holds {array.dtype}; convert with astype", function="from_numpy")
+    tensor: torch.Tensor = views.empty(kind)
     if array.size == 0:
-        return views.empty(kind)
+        return tensor
     steps = [step if size > 1 else max(step, 0) for size, step in zip(array.shape, array.strides, strict=True)]
     if not array.flags.writeable or not array.flags.aligned or min(steps) < 0:
         problem = (
@@ -50,7 +53,7 @@ def from_numpy(array: NDArray[Any]) -> Any:
     extent = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
     storage = new_storage(kind, 0)
     borrow(storage, np.lib.stride_tricks.as_strided(array, (extent,), (kind.itemsize,)).view(np.uint8))
-    return views.set_storage(views.empty(kind), storage, 0, array.shape, strides)
+    return views.set_storage(tensor, storage, 0, array.shape, strides)
 
 
 @method_of(Tensor, Storage)
@@ -62,7 +65,7 @@ def __array__(self: Tensor | Storage, dtype: Any = None, copy: bool | None = Non
 
 
 @publish
-def from_dlpack(source: Any) -> Any:
+def from_dlpack(source: Any) -> torch.Tensor:
     """A tensor on the memory of a PyTorch tensor on the CPU, or of anything else that has `__dlpack__`."""
     import numpy as np
 
