@@ -26,8 +26,7 @@ _INTRODUCTION = """\
 - All parameters marked `Tensor` in one call have the same element type. `AnyTensor` may have another.
 - A `dim` or a `position` counts from 1. In `TH` and `THNN`, dimensions and indices count from 0.
 - A function exists for every element type but Half, unless its entry names the types.
-- In a method's signature the first tensor is the object: `x.f(y)` is shown as `f([result], x, y)` where
-  `result.f(x, y)` works too.
+- Where a method's signature does not show the object, that is the first argument: `x.sum(1)` is `sum(x, 1)`.
 """
 
 
