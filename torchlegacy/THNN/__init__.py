@@ -1,1 +1,6 @@
-"""The kernels of nn's layers, under THNN's names and argument order, without the `state` argument."""
+"""The kernels of nn's layers, under THNN's names and argument order, without the `state` argument.
+
+Work space that THNN took as arguments is accepted, may be None, and is not used.
+"""
+
+from torchlegacy.THNN import _activations, _classification, _linear, _softmax  # noqa: F401

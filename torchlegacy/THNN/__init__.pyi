@@ -2,3 +2,34 @@
 # Where overloads overlap, the first one that fits is taken, at run time too.
 # mypy: disable-error-code="overload-overlap, overload-cannot-match"
 # fmt: off
+
+from torchlegacy.torch import LongTensor, Tensor
+
+def ClassNLLCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
+    """The gradient of ClassNLLCriterion's input."""
+def ClassNLLCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
+    """Minus the scores of the labels, which count from 1."""
+def Linear_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, gradWeight: Tensor, gradBias: Tensor | None, addBuffer: Tensor | None, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def Linear_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, /) -> None:
+    """The gradient of Linear's input."""
+def Linear_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, addBuffer: Tensor | None, /) -> None:
+    """The weight times each input vector, plus the bias."""
+def LogSoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
+    """The gradient of LogSoftMax's input."""
+def LogSoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """LogSoftMax over the classes."""
+def PReLU_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, gradWeight: Tensor, buf: Tensor | None, buf2: Tensor | None, nOutputPlane: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradient of the slopes."""
+def PReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
+    """The gradient of PReLU's input."""
+def PReLU_updateOutput(input: Tensor, output: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
+    """x if positive, else its plane's slope times x. With 0 planes, one slope serves all."""
+def SoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
+    """The gradient of SoftMax's input."""
+def SoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """SoftMax over the classes."""
+def Threshold_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, threshold: float, val: float, inplace: float, /) -> None:
+    """The gradient above the threshold, else 0."""
+def Threshold_updateOutput(input: Tensor, output: Tensor, threshold: float, val: float, inplace: float, /) -> None:
+    """x above the threshold, else val."""

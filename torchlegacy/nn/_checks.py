@@ -1,0 +1,45 @@
+"""Checks of what a module is given. Their errors name the module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy._kernels.tensor import TensorBase, size_text
+
+
+def describe(value: Any, depth: int = 0) -> str:
+    """A tensor's type and sizes, or those of a table's tensors."""
+    if isinstance(value, TensorBase):
+        return f"{value._kind.name}Tensor {size_text(value)}"
+    if not is_table(value):
+        return type_of(value)
+    items = list(as_table(value))
+    shown = [describe(item, depth + 1) for item in items[:6]] if depth < 3 else []
+    return "{" + ", ".join(shown + ["..."] * (len(shown) < len(items))) + "}"
+
+
+def refusal(module: TorchObject, message: str) -> TorchValueError:
+    return TorchValueError(message, function=module._typename)
+
+
+def as_tensor(module: TorchObject, value: Any, *dims: int) -> Any:
+    """The value, if it is a tensor with one of these numbers of dimensions; with any, if none is given."""
+    if not isinstance(value, TensorBase):
+        raise TorchTypeError(f"expected a tensor, got {describe(value)}", function=module._typename)
+    if dims and value._ndim not in dims:
+        raise refusal(module, f"expected {' or '.join(map(str, dims))} dimensions, got {describe(value)}")
+    return value
+
+
+def as_items(module: TorchObject, value: Any, at_least: int = 0) -> Table:
+    """The value as a Table, if it is any kind of table with enough items."""
+    if not is_table(value):
+        raise TorchTypeError(f"expected a table, got {describe(value)}", function=module._typename)
+    table = as_table(value)
+    if len(table) < at_least:
+        raise refusal(module, f"expected a table of {at_least} items, got {describe(value)}")
+    return table

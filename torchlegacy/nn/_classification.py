@@ -1,0 +1,44 @@
+"""Criteria whose targets are class labels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy import THNN, torch
+from torchlegacy._kernels.elements import is_number
+from torchlegacy.nn._checks import as_tensor
+from torchlegacy.nn._criterion import Criterion
+
+
+class ClassNLLCriterion(Criterion):
+    """Minus the log-probability of each sample's class. Labels count from 1; those equal to `ignoreIndex` are left out."""
+
+    _scratch = ("output_tensor", "target")
+    _untyped = ("target",)
+    ignoreIndex: Any = -100
+
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True, ignoreIndex: float | None = None) -> None:
+        super().__init__()
+        self.sizeAverage = sizeAverage is not False
+        self.ignoreIndex = -100 if ignoreIndex is None else ignoreIndex
+        self.weights = None if weights is None else as_tensor(self, weights, 1)
+        self.output_tensor = torch.zeros(1)
+        self.total_weight_tensor = torch.ones(1)
+        self.target = torch.zeros(1).long()
+
+    def __len__(self) -> int:
+        return 0 if self.weights is None else len(self.weights)
+
+    def _run(self, kernel: Any, input: Any, target: Any, result: Any) -> None:
+        labels = torch.LongTensor([target]) if is_number(target) else as_tensor(self, target).long()
+        kernel(input, labels, result, self.sizeAverage, self.weights, self.total_weight_tensor, self.ignoreIndex)
+        self.target = labels
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        self._run(THNN.ClassNLLCriterion_updateOutput, input, target, self.output_tensor)
+        self.output = self.output_tensor[1]
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        self._run(THNN.ClassNLLCriterion_updateGradInput, input, target, self.gradInput)
+        return self.gradInput

@@ -1,0 +1,37 @@
+"""What modules and criteria share."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.table import Table
+from torchlegacy._kernels.classes import kind_named
+from torchlegacy.nn.utils import recursiveType
+
+
+class Component(TorchObject, typename=""):
+    output: Any = None
+    gradInput: Any = None
+
+    #: Fields that hold indices or masks, which `type` leaves as they are.
+    _untyped: ClassVar[tuple[str, ...]] = ()
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        """Converts all tensors to the type with this name. Those that shared a storage still do."""
+        if kind_named(type) is None:
+            raise TorchValueError(f"{type!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+        cache = Table() if tensorCache is None else tensorCache
+        for name, value in fields(self).items():
+            if name not in self._untyped:
+                self[name] = recursiveType(value, type, cache)
+        return self
+
+    def float(self, tensorCache: Any = None) -> Self:
+        self.type("torch.FloatTensor", tensorCache)
+        return self
+
+    def double(self, tensorCache: Any = None) -> Self:
+        self.type("torch.DoubleTensor", tensorCache)
+        return self

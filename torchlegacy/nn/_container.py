@@ -1,0 +1,174 @@
+"""Modules made of modules, and the simplest of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from torchlegacy import torch
+from torchlegacy._base import table
+from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
+from torchlegacy._base.table import Table, is_table
+from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._module import Module, parameter_lists
+
+
+def locate(error: Exception, container: Module, index: int, module: Any, arguments: tuple[Any, ...]) -> None:
+    """Adds one step to the path, on the error, from the outermost container to the layer that failed."""
+    path, layer = getattr(error, "_layer_path", None) or ("", "")
+    if not path:
+        given = " and ".join(describe(value) for value in arguments[:2])
+        layer = f"{str(module).splitlines()[0].removesuffix(' {')}, given {given}"
+    path = f".modules[{index}]{path}"
+    error._layer_path = path, layer  # type: ignore[attr-defined]
+    location = f"in {container._typename}{path}: {layer}"
+    if isinstance(error, TorchError):
+        error.location = location
+    else:
+        error.__notes__ = [note for note in getattr(error, "__notes__", []) if not note.endswith(layer)] + [location]
+
+
+def indented(module: Any, margin: str) -> str:
+    """A module's text, with the margin before every line but the first."""
+    return str(module).replace("\n", "\n" + margin)
+
+
+class Container(Module):
+    """Holds other modules in `modules`, and passes the protocol on to them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.modules = Table()
+
+    def _checked(self, module: Any) -> Any:
+        if not hasattr(module, "updateOutput") or isinstance(module, type | Table):
+            raise TorchTypeError(f"expected a module, got {describe(module)}", function=self._typename)
+        return module
+
+    def add(self, module: Any) -> Self:
+        table.append(self.modules, self._checked(module))
+        return self
+
+    def get(self, index: Any) -> Any:
+        return self.modules[index]
+
+    def size(self) -> Any:
+        return len(self.modules)
+
+    def rethrowErrors(self, module: Any, index: int, method: str, *arguments: Any) -> Any:
+        """Calls a method of the module at this index, so that an error names the path to it."""
+        try:
+            return getattr(module, method)(*arguments)
+        except Exception as error:
+            locate(error, self, index, module, arguments)
+            raise
+
+    def applyToModules(self, function: Callable[[Any], Any]) -> None:
+        for module in self.modules:
+            function(module)
+
+    def zeroGradParameters(self) -> None:
+        self.applyToModules(lambda module: module.zeroGradParameters())
+
+    def updateParameters(self, learningRate: Any) -> None:
+        self.applyToModules(lambda module: module.updateParameters(learningRate))
+
+    def training(self) -> Any:
+        self.applyToModules(lambda module: module.training())
+        super().training()
+
+    def evaluate(self) -> Any:
+        self.applyToModules(lambda module: module.evaluate())
+        super().evaluate()
+
+    def reset(self, stdv: Any = None) -> Any:
+        self.applyToModules(lambda module: module.reset() if stdv is None else module.reset(stdv))
+
+    def share(self, other: Any, *names: str) -> Self:
+        if len(other.modules or ()) < len(self.modules):
+            raise refusal(self, f"cannot share with a module that holds fewer than {len(self.modules)} modules")
+        for module, counterpart in zip(self.modules, other.modules, strict=False):
+            module.share(counterpart, *names)
+        return self
+
+    def parameters(self) -> Any:
+        lists = [parameter_lists(module) for module in self.modules]
+        return Table(*[x for values, _ in lists for x in values]), Table(*[x for _, grads in lists for x in grads])
+
+    def clearState(self) -> Self:
+        # These may be the very tensors of a child, or the caller's input, so they are replaced and not emptied.
+        for name in ("output", "gradInput", *self._scratch):
+            value: Any = self[name]
+            self[name] = type(value)() if isinstance(value, TensorBase) else Table() if is_table(value) else None
+        for module in self.modules:
+            module.clearState()
+        return self
+
+
+class Sequential(Container):
+    """Feeds each module's output to the next."""
+
+    def __len__(self) -> int:
+        return len(self.modules)
+
+    def _adopt_ends(self) -> None:
+        modules = self.modules
+        self.output = modules[len(modules)].output if len(modules) else torch.Tensor()
+        self.gradInput = modules[1].gradInput if len(modules) else torch.Tensor()
+
+    def _position(self, index: Any, last: int) -> int:
+        position = last if index is None else to_integer(index)
+        if not 1 <= position <= last:
+            raise TorchIndexError(f"expected an index from 1 to {last}, got {position}", function=self._typename)
+        return position
+
+    def add(self, module: Any) -> Self:
+        super().add(module)
+        self._adopt_ends()
+        return self
+
+    def insert(self, module: Any, index: Any = None) -> None:
+        table.insert(self.modules, self._position(index, len(self.modules) + 1), self._checked(module))
+        self._adopt_ends()
+
+    def remove(self, index: Any = None) -> None:
+        table.remove(self.modules, self._position(index, len(self.modules)))
+        self._adopt_ends()
+
+    def updateOutput(self, input: Any) -> Any:
+        for index, module in enumerate(self.modules, 1):
+            input = self.rethrowErrors(module, index, "updateOutput", input)
+        self.output = input
+        return input
+
+    def _go_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
+        """Calls the method on each module from the last, with what that module was given and gave back."""
+        modules = self.modules
+        for index in range(len(modules), 0, -1):
+            module, given = modules[index], input if index == 1 else modules[index - 1].output
+            returned = self.rethrowErrors(module, index, method, given, gradOutput, *extra)
+            if method == "backward" and index > 1:
+                module.gradInput = returned
+            gradOutput = returned if method in ("backward", "updateGradInput") else module.gradInput
+        return gradOutput
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = self._go_back("updateGradInput", input, gradOutput)
+        return self.gradInput
+
+    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        self.gradInput = self._go_back("backward", input, gradOutput, 1 if scale is None else scale)
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        self._go_back("accGradParameters", input, gradOutput, 1 if scale is None else scale)
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: Any) -> None:
+        self._go_back("accUpdateGradParameters", input, gradOutput, lr)
+
+    def __str__(self) -> str:
+        flow = "".join(f" -> ({index})" for index in range(1, len(self.modules) + 1))
+        listed = "".join(f"\n  ({index}): {indented(module, '  ')}" for index, module in enumerate(self.modules, 1))
+        return f"nn.Sequential {{\n  [input{flow} -> output]{listed}\n}}"

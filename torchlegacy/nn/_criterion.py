@@ -1,0 +1,40 @@
+"""The protocol of loss functions."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from torchlegacy import torch
+from torchlegacy.nn._cloning import deep_clone
+from torchlegacy.nn._component import Component
+
+
+class Criterion(Component):
+    """A loss. A subclass defines `updateOutput`, which returns a number, and `updateGradInput`."""
+
+    sizeAverage: Any = None
+    weights: Any = None
+
+    def __init__(self) -> None:
+        self.gradInput = torch.Tensor()
+        self.output = 0
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        return None
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        return None
+
+    def forward(self, input: Any, target: Any = None) -> Any:
+        return self.updateOutput(input, target)
+
+    def backward(self, input: Any, target: Any = None) -> Any:
+        return self.updateGradInput(input, target)
+
+    def __call__(self, input: Any = None, target: Any = None) -> Any:
+        self.output = self.forward(input, target)
+        self.gradInput = self.backward(input, target)
+        return self.output, self.gradInput
+
+    def clone(self) -> Self:
+        return deep_clone(self, {})

@@ -1,0 +1,142 @@
+"""Helpers for modules whose inputs and outputs are nested tables of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.table import Table, as_table, is_table, pairs
+from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.TH._pointwise import clone
+
+__all__ = [
+    "addSingletonDimension",
+    "clear",
+    "contiguousView",
+    "recursiveAdd",
+    "recursiveCopy",
+    "recursiveFill",
+    "recursiveResizeAs",
+    "recursiveType",
+]
+
+
+def recursiveType(value: Any, type: str, tensorCache: Any = None) -> Any:
+    """Converts the tensors in a table or a module, in place. Those that shared a storage still do."""
+    cache = Table() if tensorCache is None else tensorCache
+    if isinstance(cache, dict):
+        cache = cache.setdefault("converted", Table())
+    if isinstance(value, TensorBase):
+        return _convert(value, type, cache)
+    if isinstance(value, Table):
+        # A table may hold itself, and a graph's do.
+        if cache[value] is None:
+            cache[value] = True
+            for key, item in pairs(value):
+                value[key] = recursiveType(item, type, cache)
+    elif isinstance(value, dict):
+        value.update({key: recursiveType(item, type, cache) for key, item in value.items()})
+    elif isinstance(value, list):
+        value[:] = [recursiveType(item, type, cache) for item in value]
+    elif isinstance(value, tuple):
+        items = [recursiveType(item, type, cache) for item in value]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else tuple(items)
+    elif isinstance(value, TorchObject) and hasattr(value, "updateOutput") and cache[value] is None:
+        cache[value] = True
+        value["type"](type, cache)
+    return value
+
+
+def _convert(x: Any, name: str, cache: Table) -> Any:
+    kind = kind_named(name)
+    if kind is None:
+        raise TorchTypeError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    if x._kind is kind:
+        return x
+    if cache[x] is None:
+        storage = x._storage
+        if storage is not None and cache[storage] is None:
+            cache[storage] = clone(views.flat(storage), kind)._storage
+        cache[x] = views.set_storage(views.empty(kind), cache[storage], x._offset, x._shape, x._strides)
+    return cache[x]
+
+
+def _pair_up(target: Any, source: Any, combine: Callable[[Any, Any], Any], prunes: bool = False) -> Any:
+    """Gives the target the source's nesting, and each of its leaves what `combine` makes of the two."""
+    if isinstance(source, TensorBase):
+        return combine(target, source)
+    if not is_table(source):
+        raise TorchTypeError(f"expected nested tensors or tables, got {type_of(target)} and {type_of(source)}")
+    target, source = as_table(target) if is_table(target) else Table(target), as_table(source)
+    for key, item in pairs(source):
+        target[key] = _pair_up(target[key], item, combine, prunes)
+    if prunes:
+        for key, _ in pairs(target):
+            if source[key] is None:
+                target[key] = None
+    return target
+
+
+def _resized(target: Any, source: Any) -> Any:
+    return views.resize_as(target if isinstance(target, TensorBase) else source.new(), source)
+
+
+def recursiveResizeAs(t1: Any, t2: Any) -> tuple[Any, Any]:
+    """Gives t1 the nesting and the sizes of t2, and returns both."""
+    return _pair_up(t1, t2, _resized, prunes=True), t2
+
+
+def recursiveCopy(t1: Any, t2: Any, asynchronous: bool | None = None) -> tuple[Any, Any]:
+    """Copies t2 into t1, which grows to its nesting and sizes, and returns both."""
+    return _pair_up(t1, t2, lambda target, source: _resized(target, source).copy(source)), t2
+
+
+def recursiveAdd(t1: Any, val: Any, t2: Any = None) -> tuple[Any, Any]:
+    """Adds `val` times t2 to t1, and returns both. `val` may be left out."""
+    scale, source = (1, val) if t2 is None else (1 if val is None else val, t2)
+
+    def add(target: Any, x: Any) -> Any:
+        if not isinstance(target, TensorBase):
+            raise TorchTypeError(f"expected nested tensors or tables, got {type_of(target)} and {type_of(x)}")
+        return type(x).add(target, scale, x)
+
+    return _pair_up(t1, source, add), source
+
+
+def recursiveFill(t2: Any, val: float) -> Any:
+    _pair_up(None, t2, lambda _, x: x.fill(val))
+    return t2
+
+
+def addSingletonDimension(*arguments: Any) -> Any:
+    """addSingletonDimension([view], x, dim): a view of x with a new dimension of size 1, by default the first."""
+    view, x, dim = arguments if len(arguments) == 3 else (None, *arguments, None, None)[:3]
+    if not isinstance(x, TensorBase) or not (view is None or isinstance(view, TensorBase)):
+        raise TorchTypeError(f"expected tensors, got ({', '.join(map(type_of, arguments))})")
+    position = 0 if dim is None else to_integer(dim) - 1
+    widened = views.unsqueeze(x, position)
+    widened = views.restride(x, widened._shape, (*x._strides[:position], 1, *x._strides[position:]))
+    return widened if view is None else views.set_to(view, widened)
+
+
+def contiguousView(output: Any, input: Any, *sizes: Any) -> Any:
+    """Makes `output` a view of the input with these sizes, or of a copy if the input is not contiguous."""
+    output = input.new() if output is None else output
+    return output.view(input.contiguous(), *sizes)
+
+
+def clear(module: Any, *names: Any) -> Any:
+    """Empties the tensors and tables in these fields, and removes any other value. The names may come in a table."""
+    for name in names[0] if names and is_table(names[0]) else names:
+        value: Any = module[name]
+        if isinstance(value, TensorBase):
+            views.set_storage(value, None, 0, ())
+        elif value is not None and value is not False:
+            module[name] = Table() if is_table(value) else None
+    return module
