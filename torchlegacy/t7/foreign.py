@@ -24,7 +24,8 @@ class UnknownObject(TorchObject, typename=""):
     def __getattr__(self, name: str) -> NoReturn:
         raise MissingClassError(
             f"this object has no field {name!r}, and no methods, because its class {type(self)._typename!r} is not "
-            f"defined; before loading, define it as `class Name(nn.Module, typename={type(self)._typename!r})`"
+            f"defined; before loading, define it with torch.class_, or as "
+            f"`class Name(nn.Module, typename={type(self)._typename!r})`"
         )
 
 

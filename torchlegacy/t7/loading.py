@@ -17,6 +17,8 @@ from torchlegacy.t7.streams import BorrowedStream
 
 _CHUNK = 1 << 20
 _LONG_SIZES = {"b32": 4, "b64": 8}
+# A wrong guess at the size of a long fails within about so many bytes of the first one, and says nothing of the fault.
+_LOOKAHEAD = 16
 
 
 class _Attempt(NamedTuple):
@@ -101,16 +103,14 @@ def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth
     best = attempt(dialects[0], everything)
     if len(dialects) > 1 and (best.error or (stream.peek(1) and not _may_start_value(stream, dialects[0]))):
         other = attempt(dialects[1], True)
-        if other.error is None or (best.error and other.end > best.end + _LOOKAHEAD):
+        # Any run of zeros reads as nils, which therefore explain nothing.
+        explains_all = other.error is None and (everything or all(value is not None for value in other.values))
+        if explains_all or (best.error and other.error and other.end > best.end + _LOOKAHEAD):
             best = other
     if best.error:
         raise best.error
     stream.seek(best.end)
     return best.values
-
-
-# A wrong guess at the size of a long fails within about so many bytes of the first one, and says nothing of the fault.
-_LOOKAHEAD = 16
 
 
 def _may_start_value(stream: Any, dialect: Dialect) -> bool:

@@ -97,6 +97,8 @@ class Writer:
                         break
                 else:
                     self._open_ids.discard(stack.pop()[1])
+        except RecursionError:
+            raise TorchValueError("objects with their own `write` methods are nested too deeply") from None
         finally:
             while len(stack) > base:
                 self._open_ids.discard(stack.pop()[1])

@@ -13,6 +13,7 @@ from torchlegacy._kernels import tables, views
 from torchlegacy._kernels.classes import KINDS, Storage, Tensor
 from torchlegacy._kernels.elements import as_number
 from torchlegacy._kernels.storage import new_storage, resize_storage, share_part
+from torchlegacy.t7.mapping import map_file
 from torchlegacy.TH._pointwise import copy, fill
 from torchlegacy.torch._declare import declare_method, declare_storage_method
 
@@ -54,7 +55,12 @@ def _set_text(storage: Storage, text: str | bytes) -> None:
 
 declare_storage_method(
     "__init__",
-    "New and not initialised, a copy of a table of numbers, or a window on another storage.",
+    "New and not initialised, a copy of a table of numbers, a window on another storage, or a mapped file.",
+    Form(
+        "self: Storage, filename: string, shared: boolean = False, size: int = 0, sharedMem: boolean = False",
+        map_file,
+        ALL_TYPES,
+    ),
     Form("self: Storage, size: int = 0", _allocate, ALL_TYPES),
     Form("self: Storage, values: table", _from_table, ALL_TYPES),
     Form("self: Storage, source: Storage, offset: position = 1, size: int = None", _view, ALL_TYPES),

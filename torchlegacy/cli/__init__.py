@@ -1,0 +1,70 @@
+"""The `torchlegacy` command: argument parsing and display only.
+
+Each command is a module in `_COMMANDS`, with `add_parser(commands)` and `run(options)`, which returns the exit status.
+It imports what is slow inside `run`, so that `--help` stays quick.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from torchlegacy import __version__
+from torchlegacy._base.errors import TorchError
+from torchlegacy._base.spelling import printable
+from torchlegacy.cli import _compare
+
+__all__ = ["main"]
+
+_COMMANDS = (_compare,)
+_BAD_INPUT = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_INPUT, f"{self.prog}: {printable(message)} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="torchlegacy", description="Tools for moving from Torch7 to Python.")
+    parser.add_argument("--version", action="version", version=f"torchlegacy {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(commands).set_defaults(run=command.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command line, by default this process's, and returns the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (TorchError, OSError, MemoryError) as error:
+        print(f"torchlegacy: {printable(str(error) or 'not enough memory')}", file=sys.stderr)
+        return _BAD_INPUT
+    return status
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    try:
+        options = _parser().parse_args(arguments)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return int(options.run(options))
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it exits, and would complain again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,49 @@
+"""Tables and JSON on the standard output. Whatever comes from a user or a file is shown as plain text."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from torchlegacy._base.spelling import printable
+
+# Output that goes to a file or a pipe is not wrapped, so that each row can be found with grep.
+_UNWRAPPED = 10_000
+
+
+def print_table(columns: dict[str, bool], rows: Iterable[tuple[Sequence[str], str]]) -> None:
+    """`columns` has the titles, and whether each holds numbers; each row is its cells and a Rich style."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title, numeric in columns.items():
+        table.add_column(title, justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+    for cells, style in rows:
+        table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    # Captured, because Rich would turn a closed pipe into exit status 1, which means a difference.
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().splitlines():
+        print(line.rstrip())
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(_as_json(document), indent=2, allow_nan=False))
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN and no infinity. They become the strings that JavaScript's Number and Python's float read."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,70 @@
+"""How a comparison sees a value: its category, its entries, and its description."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.registry import typename
+from torchlegacy._base.spelling import decode, lua_name, printable
+from torchlegacy._base.table import is_table, pairs
+from torchlegacy._kernels.classes import Storage, Tensor
+
+_TEXT_SHOWN = 40
+
+
+def normalised(value: Any) -> Any:
+    """One form for what NumPy and Python spell in several."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, np.bool_ | np.str_):
+        return value.item()
+    return decode(value) if isinstance(value, bytes) else value
+
+
+def category(value: Any) -> str:
+    """Values of one category can be compared. "table" covers the objects of classes too."""
+    if isinstance(value, bool):
+        return "boolean"
+    if isinstance(value, int | float | Number):
+        return "number"
+    if isinstance(value, str):
+        return "string"
+    if isinstance(value, Tensor | Storage | np.ndarray):
+        return "array"
+    if is_table(value) or isinstance(value, TorchObject | Mapping):
+        return "table"
+    return "function" if callable(value) else "other"
+
+
+def entries_of(table: Any) -> list[tuple[Any, Any]]:
+    if isinstance(table, TorchObject):
+        return list(fields(table).items())
+    return pairs(table if is_table(table) else dict(table))
+
+
+def scratch_of(value: Any) -> set[str]:
+    return {lua_name(name) for cls in type(value).__mro__ for name in vars(cls).get("_scratch", ())}
+
+
+def quoted(text: str) -> str:
+    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def describe(value: Any) -> str | None:
+    if value is None:
+        return None
+    kind = category(value)
+    if kind == "string":
+        return quoted(value[:_TEXT_SHOWN]) + ("..." if len(value) > _TEXT_SHOWN else "")
+    if kind in ("number", "boolean"):
+        return str(value).lower()
+    if kind == "array":
+        array = np.asarray(value)
+        name = (typename(value) or f"{array.dtype.name} array").removeprefix("torch.")
+        return f"{name} {'x'.join(map(str, array.shape))}" if array.shape != (0,) else f"empty {name}"
+    return printable(typename(value) or (type(value).__name__ if kind == "other" else kind))
