@@ -1,7 +1,9 @@
 """The workloads. Every library gets preallocated results wherever it can take them."""
 
 import re
+from typing import Any
 
+from benchmarks.networks import LAYERS
 from benchmarks.rows import Row
 
 MATRIX, PLANES, SMALL, MILLION = (2000, 2100), (32, 48, 54, 54), (190, 200), (1_000_000,)
@@ -193,4 +195,5 @@ CALLS = [
     ("sum 12", TINY, "x.sum()", "x.sum()", "x.sum()"),
 ]
 
-ROWS = [_row(group, *row) for group, rows in {"core": CORE, "tensor": TENSOR, "calls": CALLS}.items() for row in rows]
+GROUPS: dict[str, list[Any]] = {"core": CORE, "tensor": TENSOR, "calls": CALLS, "nn": LAYERS}
+ROWS = [_row(group, *row) for group, rows in GROUPS.items() for row in rows]

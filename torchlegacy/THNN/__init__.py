@@ -3,4 +3,9 @@
 Work space that THNN took as arguments is accepted, may be None, and is not used.
 """
 
-from torchlegacy.THNN import _activations, _classification, _linear, _softmax  # noqa: F401
+from torchlegacy.THNN import (  # noqa: F401
+    _activations,
+    _classification,
+    _linear,
+    _softmax,
+)

@@ -63,7 +63,7 @@ class PReLU(Module):
 
     def _batched(self, input: Any) -> bool:
         """Whether a 3-D input is batch x planes x length, which THNN would read as planes x height x width."""
-        return as_tensor(self, input)._ndim == 3 and input._shape[1] == self.nOutputPlane
+        return bool(as_tensor(self, input)._ndim == 3 and input._shape[1] == self.nOutputPlane)
 
     def _run(self, kernel: Any, input: Any, result: Any, *gradOutput: Any) -> Any:
         if self._batched(input):

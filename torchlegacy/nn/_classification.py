@@ -11,7 +11,7 @@ from torchlegacy.nn._criterion import Criterion
 
 
 class ClassNLLCriterion(Criterion):
-    """Minus the log-probability of each sample's class. Labels count from 1; those equal to `ignoreIndex` are left out."""
+    """Minus the log-probability of each sample's label. Labels count from 1, and `ignoreIndex` is left out."""
 
     _scratch = ("output_tensor", "target")
     _untyped = ("target",)

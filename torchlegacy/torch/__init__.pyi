@@ -4,7 +4,7 @@
 # fmt: off
 
 from builtins import float as _float, int as _int
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, overload
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import Storage as _Storage, Tensor as _Tensor
@@ -146,6 +146,8 @@ class Tensor(_Tensor):
         """Whether no element is 0."""
     def any(self) -> bool:
         """Whether some element is not 0."""
+    def apply(self, function: Callable[..., Any], /) -> Tensor:
+        """Replaces each element by what the function returns for it, unless that is None."""
     def asin(self, x: Tensor | None = ..., /) -> Tensor:
         """The arc sine."""
     def atan(self, x: Tensor | None = ..., /) -> Tensor:
@@ -201,6 +203,13 @@ class Tensor(_Tensor):
         """The products of two batches of matrices."""
     def byte(self) -> ByteTensor:
         """The tensor as a ByteTensor: itself if it is one, or else a copy."""
+    @overload
+    def cat(self, y: Tensor, dim: _float | None = ..., /) -> Tensor:
+        """Joins tensors along a dimension, by default the last. Empty ones are left out."""
+    @overload
+    def cat(self, x: Tensor, y: Tensor, dim: _float | None = ..., /) -> Tensor: ...
+    @overload
+    def cat(self, tensors: Table | Sequence[Tensor], dim: _float | None = ..., /) -> Tensor: ...
     @overload
     def cauchy(self, generator: Generator | None = ..., median: _float | None = ..., sigma: _float | None = ..., /) -> Tensor:
         """A number from a Cauchy distribution. Given a tensor, fills it with such numbers."""
@@ -400,6 +409,11 @@ class Tensor(_Tensor):
     def free(self) -> None:
         """Does nothing: Python keeps an object for as long as anything refers to it."""
     @overload
+    def gather(self, dim: _float, index: LongTensor, /) -> Tensor:
+        """Picks an element along a dimension for each index. Along the first, result[i, j] is x[index[i, j], j]."""
+    @overload
+    def gather(self, x: Tensor, dim: _float, index: LongTensor, /) -> Tensor: ...
+    @overload
     def ge(self, value: _float, /) -> ByteTensor:
         """1 where x is at least the value or y, and 0 elsewhere. The result is a mask, unless one of x's type is given."""
     @overload
@@ -431,6 +445,17 @@ class Tensor(_Tensor):
         """Counts the elements in equal bins from min to max. If min equals max, the bins span all elements."""
     @overload
     def histc(self, x: Tensor, bins: _float | None = ..., min: _float | None = ..., max: _float | None = ..., /) -> Tensor: ...
+    @overload
+    def index(self, dim: _float, index: LongTensor, /) -> Tensor:
+        """A copy of the slices at these indices along a dimension."""
+    @overload
+    def index(self, x: Tensor, dim: _float, index: LongTensor, /) -> Tensor: ...
+    def indexAdd(self, dim: _float, index: LongTensor, source: Tensor, /) -> Tensor:
+        """Adds the source's slices along a dimension to those at these indices, one after the other."""
+    def indexCopy(self, dim: _float, index: LongTensor, source: Tensor, /) -> Tensor:
+        """Copies the source's slices along a dimension to these indices. Of a repeated index, the last counts."""
+    def indexFill(self, dim: _float, index: LongTensor, value: _float, /) -> Tensor:
+        """Fills the slices at these indices along a dimension."""
     def int(self) -> IntTensor:
         """The tensor as a IntTensor: itself if it is one, or else a copy."""
     def isContiguous(self) -> bool:
@@ -466,6 +491,8 @@ class Tensor(_Tensor):
     def lerp(self, x: Tensor, y: Tensor, weight: _float, /) -> Tensor: ...
     def lgamma(self, x: Tensor | None = ..., /) -> Tensor:
         """The logarithm of the gamma function's absolute value."""
+    def linspace(self, first: _float, last: _float, n: _float | None = ..., /) -> Tensor:
+        """n evenly spaced numbers from `first` to `last`."""
     def log(self, x: Tensor | None = ..., /) -> Tensor:
         """The natural logarithm."""
     def log1p(self, x: Tensor | None = ..., /) -> Tensor:
@@ -475,6 +502,8 @@ class Tensor(_Tensor):
         """The exponential of a normally distributed number. Given a tensor, fills it with such numbers."""
     @overload
     def logNormal(self, mean: _float, stdv: _float | None = ..., /) -> Tensor: ...
+    def logspace(self, first: _float, last: _float, n: _float | None = ..., /) -> Tensor:
+        """n numbers from 10^first to 10^last, with evenly spaced exponents."""
     def long(self) -> LongTensor:
         """The tensor as a LongTensor: itself if it is one, or else a copy."""
     @overload
@@ -491,6 +520,19 @@ class Tensor(_Tensor):
     def lt(self, y: Tensor, /) -> ByteTensor: ...
     @overload
     def lt(self, x: Tensor, y: Tensor, /) -> ByteTensor: ...
+    def map(self, y: Tensor, function: Callable[..., Any], /) -> Tensor:
+        """As `apply`, and the function also gets the corresponding element of y."""
+    def map2(self, y: Tensor, z: Tensor, function: Callable[..., Any], /) -> Tensor:
+        """As `apply`, and the function also gets the corresponding elements of y and z."""
+    def maskedCopy(self, mask: ByteTensor, source: Tensor, /) -> Tensor:
+        """Sets the elements where the mask is 1 to the first elements of the source, in order."""
+    def maskedFill(self, mask: ByteTensor, value: _float, /) -> Tensor:
+        """Sets the elements where the mask is 1 to a number."""
+    @overload
+    def maskedSelect(self, mask: ByteTensor, /) -> Tensor:
+        """A vector of the elements where the mask is 1."""
+    @overload
+    def maskedSelect(self, x: Tensor, mask: ByteTensor, /) -> Tensor: ...
     def match(self, x: Tensor, y: Tensor, gain: _float | None = ..., /) -> Tensor:
         """The squared distance of each row of x to each row of y, times the gain."""
     @overload
@@ -571,6 +613,11 @@ class Tensor(_Tensor):
     def neg(self, x: Tensor | None = ..., /) -> Tensor:
         """Changes the sign."""
     @overload
+    def nonzero(self) -> LongTensor:
+        """A row of subscripts for each element that is not 0."""
+    @overload
+    def nonzero(self, x: Tensor, /) -> LongTensor: ...
+    @overload
     def norm(self, p: _float | None = ..., /) -> _float:
         """The p-norm of all elements, or along a dimension. p may be infinite; 0 counts the elements that are not zero."""
     @overload
@@ -630,6 +677,8 @@ class Tensor(_Tensor):
         """The integers from 1 to n in a random order."""
     @overload
     def randperm(self, generator: Generator, n: _float, /) -> Tensor: ...
+    def range(self, first: _float, last: _float, step: _float | None = ..., /) -> Tensor:
+        """The numbers from `first` to `last`, both included, in steps."""
     def read(self, file: File, version: _int | None = ...) -> None:
         """Becomes what `write` wrote to the file."""
     def real(self) -> Tensor:
@@ -644,6 +693,11 @@ class Tensor(_Tensor):
         """Scales down each slice of a dimension whose p-norm exceeds `maxnorm`."""
     @overload
     def renorm(self, x: Tensor, p: _float, dim: _float, maxnorm: _float, /) -> Tensor: ...
+    @overload
+    def repeatTensor(self, *repeats: _float | LongStorage) -> Tensor:
+        """Tiles copies of a tensor, so many along each dimension. Further counts add dimensions in front."""
+    @overload
+    def repeatTensor(self, x: Tensor, /, *repeats: _float | LongStorage) -> Tensor: ...
     @overload
     def reshape(self, *sizes: _float | LongStorage) -> Tensor:
         """A copy in another shape."""
@@ -667,6 +721,11 @@ class Tensor(_Tensor):
     def rshift(self, x: Tensor, value: _float, /) -> Tensor: ...
     def rsqrt(self, x: Tensor | None = ..., /) -> Tensor:
         """1 / sqrt(x)."""
+    @overload
+    def scatter(self, dim: _float, index: LongTensor, source: Tensor, /) -> Tensor:
+        """Sets an element along a dimension for each index. Along the first, x[index[i, j], j] becomes source[i, j]."""
+    @overload
+    def scatter(self, dim: _float, index: LongTensor, value: _float, /) -> Tensor: ...
     def select(self, dim: _float, index: _float, /) -> Any:
         """A view of one slice, without that dimension; of a vector, the number."""
     def set(self, *arguments: Any) -> Tensor:
@@ -1055,6 +1114,15 @@ def bmm(left: Tensor, right: Tensor, /) -> Tensor:
 @overload
 def bmm(result: Tensor, left: Tensor, right: Tensor, /) -> Tensor: ...
 @overload
+def cat(x: Tensor, y: Tensor, dim: float | None = ..., /) -> Tensor:
+    """Joins tensors along a dimension, by default the last. Empty ones are left out."""
+@overload
+def cat(result: Tensor, x: Tensor, y: Tensor, dim: float | None = ..., /) -> Tensor: ...
+@overload
+def cat(tensors: Table | Sequence[Tensor], dim: float | None = ..., /) -> Tensor: ...
+@overload
+def cat(result: Tensor, tensors: Table | Sequence[Tensor], dim: float | None = ..., /) -> Tensor: ...
+@overload
 def cauchy(generator: Generator | None = ..., median: float | None = ..., sigma: float | None = ..., /) -> float:
     """A number from a Cauchy distribution. Given a tensor, fills it with such numbers."""
 @overload
@@ -1287,6 +1355,11 @@ def frac(result: Tensor, x: Tensor, /) -> Tensor: ...
 @overload
 def frac(x: float, /) -> float: ...
 @overload
+def gather(x: Tensor, dim: float, index: LongTensor, /) -> Tensor:
+    """Picks an element along a dimension for each index. Along the first, result[i, j] is x[index[i, j], j]."""
+@overload
+def gather(result: Tensor, x: Tensor, dim: float, index: LongTensor, /) -> Tensor: ...
+@overload
 def ge(x: Tensor, value: float, /) -> ByteTensor:
     """1 where x is at least the value or y, and 0 elsewhere. The result is a mask, unless one of x's type is given."""
 @overload
@@ -1366,6 +1439,11 @@ def lgamma(x: Tensor, /) -> Tensor:
 def lgamma(result: Tensor, x: Tensor, /) -> Tensor: ...
 @overload
 def lgamma(x: float, /) -> float: ...
+@overload
+def linspace(first: float, last: float, n: float | None = ..., /) -> Tensor:
+    """n evenly spaced numbers from `first` to `last`."""
+@overload
+def linspace(result: Tensor, first: float, last: float, n: float | None = ..., /) -> Tensor: ...
 loadobj = load
 @overload
 def log(x: Tensor, /) -> Tensor:
@@ -1390,6 +1468,11 @@ def logNormal(mean: float, stdv: float | None = ..., /) -> float: ...
 def logNormal(x: Tensor, generator: Generator | None = ..., mean: float | None = ..., stdv: float | None = ..., /) -> Tensor: ...
 @overload
 def logNormal(x: Tensor, mean: float, stdv: float | None = ..., /) -> Tensor: ...
+@overload
+def logspace(first: float, last: float, n: float | None = ..., /) -> Tensor:
+    """n numbers from 10^first to 10^last, with evenly spaced exponents."""
+@overload
+def logspace(result: Tensor, first: float, last: float, n: float | None = ..., /) -> Tensor: ...
 @overload
 def lshift(x: Tensor, value: float, /) -> Tensor:
     """Shifts bits left, or multiplies floats by 2 ** value."""
@@ -1504,6 +1587,11 @@ def neg(x: Tensor, /) -> Tensor:
 @overload
 def neg(result: Tensor, x: Tensor, /) -> Tensor: ...
 @overload
+def nonzero(x: Tensor, /) -> LongTensor:
+    """A row of subscripts for each element that is not 0."""
+@overload
+def nonzero(result: LongTensor, x: Tensor, /) -> LongTensor: ...
+@overload
 def norm(x: Tensor, p: float | None = ..., /) -> float:
     """The p-norm of all elements, or along a dimension. p may be infinite; 0 counts the elements that are not zero."""
 @overload
@@ -1600,6 +1688,11 @@ def randperm(generator: Generator, n: float, /) -> Tensor: ...
 @overload
 def randperm(result: Tensor, generator: Generator, n: float, /) -> Tensor: ...
 @overload
+def range(first: float, last: float, step: float | None = ..., /) -> Tensor:
+    """The numbers from `first` to `last`, both included, in steps."""
+@overload
+def range(result: Tensor, first: float, last: float, step: float | None = ..., /) -> Tensor: ...
+@overload
 def remainder(x: Tensor, value: float, /) -> Tensor:
     """The remainder of a division by a number, with that number's sign."""
 @overload
@@ -1609,6 +1702,11 @@ def renorm(x: Tensor, p: float, dim: float, maxnorm: float, /) -> Tensor:
     """Scales down each slice of a dimension whose p-norm exceeds `maxnorm`."""
 @overload
 def renorm(result: Tensor, x: Tensor, p: float, dim: float, maxnorm: float, /) -> Tensor: ...
+@overload
+def repeatTensor(x: Tensor, /, *repeats: float | LongStorage) -> Tensor:
+    """Tiles copies of a tensor, so many along each dimension. Further counts add dimensions in front."""
+@overload
+def repeatTensor(result: Tensor, x: Tensor, /, *repeats: float | LongStorage) -> Tensor: ...
 @overload
 def reshape(x: Tensor, /, *sizes: float | LongStorage) -> Tensor:
     """A copy in another shape."""
@@ -1634,6 +1732,11 @@ def rsqrt(result: Tensor, x: Tensor, /) -> Tensor: ...
 @overload
 def rsqrt(x: float, /) -> float: ...
 saveobj = save
+@overload
+def scatter(x: Tensor, dim: float, index: LongTensor, source: Tensor, /) -> Tensor:
+    """Sets an element along a dimension for each index. Along the first, x[index[i, j], j] becomes source[i, j]."""
+@overload
+def scatter(x: Tensor, dim: float, index: LongTensor, value: float, /) -> Tensor: ...
 def seed(generator: Generator | None = ..., /) -> int:
     """Seeds a generator from the system's entropy, and returns the seed."""
 @overload

@@ -1,0 +1,54 @@
+"""The workloads of nn: a forward and a backward pass, with the gradients of the input and of the parameters."""
+
+Workload = tuple[str, dict[str, tuple[int, ...]], str, str]
+
+
+def _pass(name: str, shape: tuple[int, ...], ours: list[str], pytorch: list[str]) -> Workload:
+    layers = "".join(f".add(nn.{layer})" for layer in ours)
+    return (
+        name,
+        {"x": shape},
+        f"m = nn.Sequential(){layers}.float()\ng = m.forward(x).clone().normal()\nm.forward(x); m.backward(x, g)",
+        f"m = nn.Sequential({', '.join(f'nn.{layer}' for layer in pytorch)})\n"
+        "g, wanted = torch.randn_like(m(x)), (x.requires_grad_(), *m.parameters())\n"
+        "torch.autograd.grad(m(x), wanted, g)",
+    )
+
+
+LAYERS = [
+    _pass(
+        "conv 3x3 64ch 56x56 x8",
+        (8, 64, 56, 56),
+        ["SpatialConvolution(64, 64, 3, 3, 1, 1, 1, 1)"],
+        ["Conv2d(64, 64, 3, 1, 1)"],
+    ),
+    _pass(
+        "conv 7x7/2 stem x4",
+        (4, 3, 224, 224),
+        ["SpatialConvolution(3, 64, 7, 7, 2, 2, 3, 3)"],
+        ["Conv2d(3, 64, 7, 2, 3)"],
+    ),
+    _pass("max pooling 3/2", (8, 64, 56, 56), ["SpatialMaxPooling(3, 3, 2, 2, 1, 1)"], ["MaxPool2d(3, 2, 1)"]),
+    _pass("batch norm", (8, 64, 56, 56), ["SpatialBatchNormalization(64)"], ["BatchNorm2d(64)"]),
+    _pass("LogSoftMax 256x5000", (256, 5000), ["LogSoftMax()"], ["LogSoftmax(1)"]),
+    _pass(
+        "MLP 784-512-10 x128",
+        (128, 784),
+        ["Linear(784, 512)", "ReLU()", "Linear(512, 10)"],
+        ["Linear(784, 512)", "ReLU()", "Linear(512, 10)"],
+    ),
+    _pass(
+        "LeNet x64",
+        (64, 1, 28, 28),
+        [
+            *["SpatialConvolution(1, 20, 5, 5)", "ReLU()", "SpatialMaxPooling(2, 2, 2, 2)"],
+            *["SpatialConvolution(20, 50, 5, 5)", "ReLU()", "SpatialMaxPooling(2, 2, 2, 2)"],
+            *["View(800)", "Linear(800, 500)", "ReLU()", "Linear(500, 10)"],
+        ],
+        [
+            *["Conv2d(1, 20, 5)", "ReLU()", "MaxPool2d(2)"],
+            *["Conv2d(20, 50, 5)", "ReLU()", "MaxPool2d(2)"],
+            *["Flatten()", "Linear(800, 500)", "ReLU()", "Linear(500, 10)"],
+        ],
+    ),
+]
