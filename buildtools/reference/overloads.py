@@ -36,11 +36,6 @@ class _Overload:
     required: int
     returns: str
 
-    def calls(self) -> set[tuple[str, ...]]:
-        """The argument types of each call that it accepts."""
-        kinds = tuple(map(_checked_type, self.parameters))
-        return {kinds[:count] for count in range(self.required, len(kinds) + 1)}
-
     def signature(self, is_method: bool) -> str:
         fixed = [parameter for parameter in self.parameters if parameter.type != "sizes"]
         parts = [
@@ -60,23 +55,20 @@ def signatures(function: Overloaded, owner: str | None = None) -> list[str]:
     covered: set[tuple[str, ...]] = set()
     found = []
     for form in function.forms:
-        for overload in _overloads(form, function.__name__, owner):
-            if not overload.calls() <= covered:
-                covered |= overload.calls()
-                found.append(overload.signature(owner is not None))
-    return found
-
-
-def _overloads(form: Form, name: str, owner: str | None) -> list[_Overload]:
-    """Variants that only add a parameter at the end are one overload."""
-    overloads: list[_Overload] = []
-    for given in _variants(form, name, owner):
-        shorter = next((overload for overload in overloads if given and overload.parameters == given[:-1]), None)
-        if shorter and given[-1].type != "sizes":
-            shorter.parameters = given
-        else:
-            overloads.append(_Overload(given, len(given), _returned(form, owner)))
-    return overloads
+        overloads: list[_Overload] = []
+        for given in _variants(form, function.__name__, owner):
+            types = tuple(map(_checked_type, given))
+            if types in covered:
+                continue
+            covered.add(types)
+            # Variants that only add a parameter at the end are one overload.
+            shorter = next((overload for overload in overloads if overload.parameters == given[:-1]), None)
+            if shorter and given[-1].type != "sizes":
+                shorter.parameters = given
+            else:
+                overloads.append(_Overload(given, len(given), _returned(form, owner)))
+        found += overloads
+    return [overload.signature(owner is not None) for overload in found]
 
 
 def _variants(form: Form, name: str, owner: str | None) -> Iterator[tuple[Parameter, ...]]:
