@@ -16,7 +16,7 @@ def family():
     Animal = torch.class_("zoo.Animal")
     Animal.__init = lambda self, name: setattr(self, "name", name)
     Dog, parent = torch.class_("zoo.Dog", "zoo.Animal")
-    Dog.__init = lambda self: parent.__init(self, "dog")
+    Dog.__init = lambda self: parent.__init(self, "dog") or self
     return Animal, Dog
 
 
@@ -89,6 +89,21 @@ def test_found_again_by_name(family):
         assert type(loaded) is Dog and loaded.name == "dog"
 
 
+def test_a_module_of_ones_own():
+    Scale, parent = torch.class_("zoo.Scale", "nn.Module")
+
+    def init(self, factor):
+        parent.__init(self)
+        self.factor = factor
+
+    Scale.__init = init
+    Scale.updateOutput = lambda self, input: self.output.mul(input, self.factor)
+    model = nn.Sequential().add(Scale(3)).add(nn.ReLU())
+    for copied in (model.clone(), copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert list(copied.float().forward(torch.FloatTensor([-1, 2]))) == [0, 6]
+    assert b"._" not in pickle.dumps(model, 2)
+
+
 def test_setmetatable(family):
     Animal, Dog = family
     dog = torch.setmetatable(Table("first", name="rex", lambda_=2), "zoo.Dog")
@@ -140,6 +155,7 @@ def test_types_of_plain_values():
 
 def test_identity():
     x = torch.Tensor(2)
+    assert x.__typename == "torch.DoubleTensor"
     assert x.isTensor() and torch.isStorage(x.storage())
     assert torch.isequal(x.storage(), x.view(1, 2).storage()) and not torch.isequal(x, x.view(2))
     assert not torch.isequal(1, 1)

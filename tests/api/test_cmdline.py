@@ -49,7 +49,7 @@ def test_a_number_as_an_argument():
 
 @pytest.mark.parametrize("word", ["-h", "-help", "--help"])
 def test_help(cmd, capsys, word):
-    with pytest.raises(SystemExit, match="^0$"):
+    with pytest.raises(SystemExit, match=r"^0$"):
         cmd.parse({0: "train.lua", 1: word})
     assert capsys.readouterr().out == f"Usage: train.lua {USAGE}"
 
@@ -64,7 +64,7 @@ def test_help(cmd, capsys, word):
     ],
 )
 def test_bad_words(cmd, capsys, words, message):
-    with pytest.raises(SystemExit, match="^1$"):
+    with pytest.raises(SystemExit, match=r"^1$"):
         cmd.parse(words)
     assert capsys.readouterr() == (f"\n\nUsage: {USAGE}", message)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 from torchlegacy._base.spelling import lua_name, python_name
@@ -42,6 +43,8 @@ class TorchClass(type):
 
 
 def _translate(cls: type, name: str, value: Any) -> dict[str, Any]:
+    if name == "__init":
+        return {"__init__": _without_result(value)}
     name = _METAMETHODS.get(name, name)
     name = _RENAMED.get(name, name)
     if name in _REFLECTED:
@@ -53,6 +56,16 @@ def _translate(cls: type, name: str, value: Any) -> dict[str, Any]:
     if name == "__newindex__":
         return _writing_hooks(cls, value)
     return {name: value}
+
+
+def _without_result(method: Method) -> Method:
+    """Lua ignores what `__init` returns, and Python refuses it."""
+
+    @wraps(method)
+    def initialise(*arguments: Any, **keywords: Any) -> None:
+        method(*arguments, **keywords)
+
+    return initialise
 
 
 def _has_field(instance: object, key: Any) -> bool:

@@ -90,7 +90,7 @@ def fields(instance: TorchObject) -> dict[Any, Any]:
 
 def setmetatable(table: Any, name: str) -> Any:
     """Gives an object another class. A table cannot change its class, so its fields are returned in a new object."""
-    cls = find_class(name)
+    cls = find_class(name) if isinstance(name, str) else None
     if cls is None or not issubclass(cls, TorchObject):
         raise TorchValueError(f"{name!r} is not a class whose objects are tables", function="setmetatable")
     if isinstance(table, TorchObject):

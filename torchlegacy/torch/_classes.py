@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from torchlegacy._base import objects, patterns, registry
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from torchlegacy import torch
 
 publish(objects.setmetatable)
+for _owner in (Tensor, Storage):
+    setattr(_owner, "__typename", property(registry.typename))
 
 
 @publish
@@ -32,6 +35,8 @@ def class_(name: str, parent: Any = None, module: Any = None) -> Any:
     """
     if module is None and not isinstance(parent, str | builtins.type):
         parent, module = None, parent
+    if not isinstance(module, Table | dict | ModuleType | TorchObject | builtins.type | None):
+        raise TorchTypeError(f"expected a table or a module, got {registry.type_of(module)}", function="class_")
     base = _find(parent, "class_") if isinstance(parent, str) else parent or TorchObject
     if not isinstance(base, TorchClass):
         raise TorchValueError(f"invalid parent class name {parent}", function="class_")

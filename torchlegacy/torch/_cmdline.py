@@ -168,6 +168,8 @@ class _LoggingPrint:
         if isinstance(file, str | os.PathLike):
             file = os.path.abspath(file)
             _write(file, "w", "")
+        elif not callable(getattr(file, "write", None)):
+            raise TorchTypeError(f"expected a path or an open file, got {type_of(file)}", function="log")
         self.cmd, self.file = cmd, file
 
     def __call__(self, *values: object, **options: Any) -> None:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy._kernels.storage import resize_storage
 from torchlegacy.torch._declare import method_of
@@ -19,10 +20,8 @@ from torchlegacy.torch._declare import method_of
 def __reduce__(self: Tensor) -> Any:
     if self._storage is None:
         return type(self), ()
-    geometry = chain.from_iterable(zip(self._shape, self._strides, strict=True))
-    if self._count:
-        # Refuses a view that its storage no longer holds, for which the constructor would make up elements.
-        self[(1,) * self._ndim]
+    # `alias` refuses a view that its storage no longer holds, for which the constructor would make up elements.
+    geometry = chain.from_iterable(zip(views.alias(self)._shape, self._strides, strict=True))
     return type(self), (self._storage, self._offset + 1, *geometry)
 
 
