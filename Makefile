@@ -1,0 +1,44 @@
+# Every target sets up what it needs in .venv. A C compiler and Python 3.11 or later must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: build demo test lint benchmark reference clean
+
+build: .venv/installed
+	@$(BIN)/python setup.py --quiet build_ext --inplace
+
+demo: build
+	@cd examples/digits && ../../$(BIN)/python train.py
+	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 examples/digits/run.t7 --rtol 1e-9 --atol 1e-9
+
+test: build .venv/with-test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/with-lint .venv/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint torchlegacy
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: build .venv/with-test
+	$(BIN)/python -m benchmarks
+
+reference: build
+	$(BIN)/python -m buildtools.reference
+
+clean:
+	rm -rf build .venv *.egg-info
+	find torchlegacy -name '*.so' -delete
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(INSTALL) 'setuptools>=77' 'Cython>=3.1'
+	@echo "Compiling the kernels, which takes a few minutes the first time"
+	$(INSTALL) --no-build-isolation --editable .
+	@touch $@
+
+.venv/with-%: .venv/installed
+	$(INSTALL) --no-build-isolation --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,69 @@
+"""Replays the recorded cases; README.md describes them."""
+
+import gzip
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import torchlegacy
+from tests.support import DTYPES, tensor
+from torchlegacy import Table, TorchError, torch
+
+
+def recorded_cases():
+    for path in sorted(Path(__file__).with_name("cases").glob("*.jsonl.gz")):
+        with gzip.open(path, "rt") as lines:
+            for case in map(json.loads, lines):
+                yield pytest.param(case, id=f"{path.name.partition('.')[0]}/{case['id']}")
+
+
+def build(value):
+    if not isinstance(value, dict):
+        return value
+    if "table" in value:
+        return Table(*map(build, value["table"]))
+    return tensor(np.array(value["data"], DTYPES[value["tensor"]]).reshape(value["size"] or [0]))
+
+
+def assert_numbers(got, want, tolerance, path):
+    if tolerance and want.dtype.kind == "f":
+        np.testing.assert_allclose(got, want, tolerance, tolerance, err_msg=path)
+    else:
+        np.testing.assert_array_equal(got, want, err_msg=path)
+
+
+def assert_matches(got, want, tolerance, path):
+    if isinstance(want, bool | str):
+        assert (type(got), got) == (type(want), want), path
+    elif not isinstance(want, dict):
+        assert type(got) in (int, float), path
+        assert_numbers(float(got), np.array(float(want)), tolerance, path)
+    elif "table" in want:
+        assert len(got) == len(want["table"]), path
+        for key, item in [*enumerate(want["table"], 1), *want["fields"].items()]:
+            assert_matches(got[key], item, tolerance, f"{path}[{key!r}]")
+    else:
+        family = "tensor" if "tensor" in want else "storage"
+        assert torch.type(got) == f"torch.{want[family]}{family.title()}", path
+        if family == "tensor":
+            assert list(got.size()) == want["size"], path
+        assert_numbers(np.ravel(got), np.array(want["data"], DTYPES[want[family]]), tolerance, path)
+
+
+@pytest.mark.parametrize("case", recorded_cases())
+def test_case(case):
+    torch.manualSeed(0)
+    packages = set(re.findall(r"\b(\w+)\.", case["python"])) & set(torchlegacy.__all__)
+    scope = {"Table": Table, "inf": math.inf, "nan": math.nan} | {name: getattr(torchlegacy, name) for name in packages}
+    scope |= {name: build(value) for name, value in case["inputs"].items()}
+    if "error" in case:
+        with pytest.raises(TorchError):
+            exec(case["python"], scope)
+        return
+    exec(case["python"], scope)
+    for name, want in (case["inputs"] | case["expect"]).items():
+        assert_matches(scope[name], want, case["tol"] if name in case["expect"] else 0, name)
