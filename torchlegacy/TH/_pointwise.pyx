@@ -1,6 +1,8 @@
 """The checks and the resizing that all element-wise functions share. Native, because small calls are mostly this."""
 
 cimport cython
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from torchlegacy._kernels.elements cimport Kind
 from torchlegacy._kernels.layout cimport same_sizes
@@ -31,7 +33,7 @@ cdef class Pointwise:
 
     def __call__(self, *arguments):
         if self.order is not None and len(arguments) == len(self.order):
-            return self.apply(tuple([arguments[<Py_ssize_t>position] for position in self.order]))
+            return self.apply(reordered(arguments, self.order))
         return self.apply(arguments)
 
     cdef TensorBase apply(self, tuple arguments):
@@ -62,6 +64,16 @@ cdef class Pointwise:
             resize_to(result, &first.layout)
         kernel.run(arguments)
         return result
+
+
+cdef inline tuple reordered(tuple arguments, tuple order):
+    cdef tuple result = PyTuple_New(len(order))
+    cdef Py_ssize_t k
+    for k in range(len(order)):
+        argument = arguments[<Py_ssize_t>order[k]]
+        Py_INCREF(argument)
+        PyTuple_SET_ITEM(result, k, argument)
+    return result
 
 
 cdef inline TensorBase checked_tensor(value):

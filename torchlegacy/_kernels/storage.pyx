@@ -10,6 +10,7 @@ from cpython.buffer cimport (
     PyBUF_STRIDES,
     PyBuffer_IsContiguous,
 )
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.unicode cimport PyUnicode_AsUTF8
 from libc.stdlib cimport free
@@ -40,6 +41,8 @@ cdef extern from *:
     }
     """
     void* tl_allocate(size_t)
+
+cdef tuple NO_ARGUMENTS = ()
 
 
 @cython.final
@@ -116,7 +119,8 @@ cdef char* element_address(StorageBase storage, Py_ssize_t index) except NULL:
 
 
 cpdef StorageBase new_storage(Kind kind, Py_ssize_t length):
-    cdef StorageBase storage = StorageBase.__new__(kind.storage_type)
+    # Through the slot, since `StorageBase.__new__` of a subclass is a Python call.
+    cdef StorageBase storage = (<PyTypeObject*>StorageBase).tp_new(kind.storage_type, <PyObject*>NO_ARGUMENTS, NULL)
     resize_storage(storage, length)
     return storage
 
