@@ -13,6 +13,12 @@ REFERENCES = {
     "tanh": np.tanh,
     "sinh": np.sinh,
     "cosh": np.cosh,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x))),
 }
 
@@ -51,7 +57,7 @@ def test_error_is_within_3_ulp(name, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_exact_values(dtype):
     zeros = tensor([0.0, -0.0], dtype)
-    for name in ("tanh", "sinh", "log1p"):
+    for name in ("tanh", "sinh", "log1p", "sin", "asin", "atan"):
         assert np.asarray(getattr(torch, name)(zeros)).tobytes() == np.asarray(zeros).tobytes()
     assert list(torch.exp(zeros)) == list(torch.cosh(zeros)) == [1, 1]
     assert list(torch.log(tensor([1, -0.0], dtype))) == [0, -np.inf]
@@ -62,5 +68,35 @@ def test_exact_values(dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", REFERENCES)
 def test_a_result_does_not_depend_on_its_place_in_the_vector(name, dtype):
-    x, function = tensor(np.random.default_rng(1).uniform(0, 9, 200), dtype), getattr(torch, name)
-    assert list(function(x)) == [function(x[[at, at]])[1] for at in range(1, 201)]
+    x, function = tensor(np.random.default_rng(1).exponential(2, 300), dtype), getattr(torch, name)
+    np.testing.assert_array_equal(function(x), [function(x[[at, at]])[1] for at in range(1, 301)])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_angles_near_multiples_of_half_pi(name, dtype):
+    """Where the reduction cancels most. The last multiple is the largest that the vectorised kernel takes."""
+    x = (np.arange(667_544, 0, -7) * np.arccos(np.longdouble(0))).astype(dtype)
+    exact = REFERENCES[name](x.astype(np.longdouble))
+    assert (abs(np.asarray(getattr(torch, name)(tensor(x))) - exact) / np.spacing(abs(exact).astype(dtype))).max() <= 3
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("name", "reference", "ulps"), [("atan2", np.arctan2, 3), ("cpow", np.power, 1)])
+@np.errstate(all="ignore")
+def test_functions_of_two_numbers(name, reference, ulps, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(2)
+    some = [0, 0.5, 1, 2, 3, 10, 2**24 - 1, 2**24, info.smallest_subnormal, info.max, np.inf, np.nan]
+    some = np.concatenate([some, rng.exponential(5, 80)]).astype(dtype)
+    x, y = np.meshgrid([*some, *-some], [*some, *-some])
+    expected = reference(x.astype(np.longdouble), y.astype(np.longdouble)).astype(dtype)
+    got, is_number = np.asarray(getattr(torch, name)(tensor(x), tensor(y))), ~np.isnan(expected)
+    np.testing.assert_array_equal(np.isnan(got), ~is_number)
+    np.testing.assert_array_equal(np.signbit(got[is_number]), np.signbit(expected[is_number]))
+    np.testing.assert_array_max_ulp(got[is_number], expected[is_number], ulps)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_powers_are_exact(dtype):
+    assert list(torch.pow(-10, tensor(range(11), dtype))) == [(-10) ** n for n in range(11)]
+    assert list(torch.pow(tensor(range(-20, 20), dtype), 5)) == [n**5 for n in range(-20, 20)]

@@ -11,7 +11,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._declare import declare
 from torchlegacy.TH._pointwise import Pointwise
-from torchlegacy.TH._reductions import any_set
+from torchlegacy.TH._reductions import any_set, fold_of
 
 T = TypeVar("T", bound=TensorBase)
 
@@ -62,20 +62,19 @@ rsqrt = Pointwise("powers.rsqrt")
 cpow = Pointwise("powers.power")
 tpow = Pointwise("powers.power_of_value", order=(0, 2, 1))
 
-exp = Pointwise("transcendental.exp")
-log = Pointwise("transcendental.log")
-log1p = Pointwise("transcendental.log1p")
-sigmoid = Pointwise("transcendental.sigmoid")
-sinh = Pointwise("transcendental.sinh")
-cosh = Pointwise("transcendental.cosh")
-tanh = Pointwise("transcendental.tanh")
-sin = Pointwise("transcendental.sin")
-cos = Pointwise("transcendental.cos")
-tan = Pointwise("transcendental.tan")
-asin = Pointwise("transcendental.asin")
-acos = Pointwise("transcendental.acos")
-atan = Pointwise("transcendental.atan")
-atan2 = Pointwise("transcendental.atan2")
+exp = Pointwise("exponentials.exp")
+log = Pointwise("exponentials.log")
+log1p = Pointwise("exponentials.log1p")
+sigmoid = Pointwise("exponentials.sigmoid")
+sinh = Pointwise("exponentials.sinh")
+cosh = Pointwise("exponentials.cosh")
+tanh = Pointwise("exponentials.tanh")
+
+tan = Pointwise("trigonometry.tan")
+asin = Pointwise("trigonometry.asin")
+acos = Pointwise("trigonometry.acos")
+atan = Pointwise("trigonometry.atan")
+atan2 = Pointwise("trigonometry.atan2")
 
 lgamma = Pointwise("special.lgamma")
 digamma = Pointwise("special.digamma")
@@ -168,6 +167,21 @@ def power(result: T, x: T, exponent: float) -> T:
         return mul(result, x, 1)
     simple = _SIMPLE_POWERS.get(exponent)
     return simple(result, x) if simple else _power(result, x, exponent)
+
+
+def _periodic(name: str) -> Callable[[T, T], T]:
+    """Only the kernel for moderate angles is vectorised. The general one gives the same bits for those."""
+    moderate, general = Pointwise(f"trigonometry.moderate_{name}"), Pointwise(f"trigonometry.{name}")
+
+    def compute(result: T, x: T) -> T:
+        is_moderate = x._count > 256 and fold_of(x, "max_of_magnitudes").whole(x) < 2**20
+        return (moderate if is_moderate else general)(result, x)
+
+    return compute
+
+
+sin = _periodic("sin")
+cos = _periodic("cos")
 
 
 def polygamma(result: T, order: int, x: T) -> T:

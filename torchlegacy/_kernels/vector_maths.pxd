@@ -25,7 +25,7 @@ cdef inline real with_sign_of(real x, real sign) noexcept nogil:
         return copysign(x, sign)
 
 
-cdef inline real _horner(real x, real higher, double a, double b) noexcept nogil:
+cdef inline real horner(real x, real higher, double a, double b) noexcept nogil:
     """Two steps of Horner's rule."""
     return muladd(muladd(higher, x, <real>a), x, <real>b)
 
@@ -48,14 +48,14 @@ cdef inline real _reduce(real x, real* exponent, int bias) noexcept nogil:
     cdef real p  # (exp(r) - 1 - r) / r**2 for |r| <= 1.001 ln 2 / 2
     if real is float:
         p = muladd(r, <real>0.00019891080463998843, <real>0.0013933730715792083)
-        p = _horner(r, p, 0.008333310844647862, 0.04166646419740569)
-        p = _horner(r, p, 0.16666666681704215, 0.500000001353873)
+        p = horner(r, p, 0.008333310844647862, 0.04166646419740569)
+        p = horner(r, p, 0.16666666681704215, 0.500000001353873)
     else:
-        p = _horner(r, <real>2.09147553258932e-09, 2.5105312729622103e-08, 2.755727347871858e-07)
-        p = _horner(r, p, 2.755725517000089e-06, 2.480158732567746e-05)
-        p = _horner(r, p, 0.0001984126987500228, 0.0013888888888883711)
-        p = _horner(r, p, 0.008333333333326084, 0.04166666666666667)
-        p = _horner(r, p, 0.1666666666666667, 0.5)
+        p = horner(r, <real>2.09147553258932e-09, 2.5105312729622103e-08, 2.755727347871858e-07)
+        p = horner(r, p, 2.755725517000089e-06, 2.480158732567746e-05)
+        p = horner(r, p, 0.0001984126987500228, 0.0013888888888883711)
+        p = horner(r, p, 0.008333333333326084, 0.04166666666666667)
+        p = horner(r, p, 0.1666666666666667, 0.5)
     return muladd(r * r, p, r)
 
 
@@ -154,11 +154,11 @@ cdef inline real _corrected_log(real x, real correction) noexcept nogil:
     # log(1 + f) = 2 atanh(s) = f - s (f - z p), where p is (2 atanh(s) / s - 2) / z for 0 <= z <= (3 - sqrt(8))**2.
     cdef real s = f / (f + <real>2), z = s * s
     if real is float:
-        p = _horner(z, <real>0.2957994939197279, 0.3998878056602198, 0.6666668503957586)
+        p = horner(z, <real>0.2957994939197279, 0.3998878056602198, 0.6666668503957586)
     else:
-        p = _horner(z, <real>0.14616449685043406, 0.15331721600556042, 0.18182889125261723)
-        p = _horner(z, p, 0.2222221113479508, 0.28571428625975487)
-        p = _horner(z, p, 0.39999999999899505, 0.666666666666667)
+        p = horner(z, <real>0.14616449685043406, 0.15331721600556042, 0.18182889125261723)
+        p = horner(z, p, 0.2222221113479508, 0.28571428625975487)
+        p = horner(z, p, 0.39999999999899505, 0.666666666666667)
     p = f + muladd(s, muladd(z, p, -f), _add_multiple_of_ln2(correction, n, True))
     p = _add_multiple_of_ln2(p, n, False)
     p = p if x < <real>INFINITY else x

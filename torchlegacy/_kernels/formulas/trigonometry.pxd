@@ -1,0 +1,115 @@
+"""Trigonometry. The polynomials are made as those of vector_maths.pxd, and are likewise within 3 ulp."""
+
+from libc cimport math
+from libc.math cimport M_2_PI, M_PI, M_PI_2, M_PI_4
+from libc.stdint cimport uint32_t, uint64_t
+
+from torchlegacy._kernels.elements cimport bits_double, bits_float, double_bits, float_bits, muladd, real
+from torchlegacy._kernels.vector_maths cimport horner, magnitude, with_sign_of
+
+
+cdef inline real _shifted_sine(real x, int quarter_turns) noexcept nogil:
+    """sin(x + quarter_turns * pi / 2), for |x| < 2**20."""
+    cdef double rounder = 6755399441055744.0 + quarter_turns
+    cdef double quadrant = muladd(<double>x, <double>M_2_PI, rounder), minus_n = rounder - quadrant
+    # pi / 2 in parts of 33 bits, whose products with n are exact.
+    cdef double rest = muladd(minus_n, <double>1.5707963267341256, <double>x)
+    cdef real r, z, sine, cosine
+    cdef uint32_t narrow
+    cdef uint64_t wide
+    # The polynomials are (sin(r) / r - 1) / z and (cos(r) - 1) / z, in z = r**2, for |r| <= 1.001 pi / 4.
+    if real is float:
+        r = <real>muladd(minus_n, <double>6.077100506506192e-11, rest)
+        z = r * r
+        sine = horner(z, <real>-0.00019587387068464455, 0.008332745936380422, -0.16666664650292082)
+        cosine = muladd(z, <real>2.4463116702438325e-05, <real>-0.0013887583970817676)
+        cosine = horner(z, cosine, 0.041666650548440196, -0.5)
+    else:
+        r = muladd(minus_n, <real>6.077100506303966e-11, rest)
+        r = muladd(minus_n, <real>2.0222662487959506e-21, r)
+        z = r * r
+        sine = muladd(z, <real>1.5917848524808262e-10, <real>-2.5051127944014188e-08)
+        sine = horner(z, sine, 2.755731608381636e-06, -0.00019841269836722418)
+        sine = horner(z, sine, 0.008333333333330925, -0.16666666666666666)
+        cosine = horner(z, <real>-1.1367793938832811e-11, 2.087588326175103e-09, -2.7557315544387844e-07)
+        cosine = horner(z, cosine, 2.4801587293630193e-05, -0.0013888888888880693)
+        cosine = horner(z, cosine, 0.04166666666666664, -0.5)
+    sine, cosine = muladd(r * z, sine, r), muladd(z, cosine, <real>1)
+    # The quadrant's last bit chooses between the two, and the bit before it is the sign.
+    if real is float:
+        narrow = <uint32_t>double_bits(quadrant)
+        sine = cosine if narrow & 1U else sine
+        return bits_float(float_bits(sine) ^ (narrow >> 1 << 31))
+    else:
+        wide = -(double_bits(quadrant) & 1ULL)
+        wide = (double_bits(cosine) & wide) | (double_bits(sine) & ~wide)
+        return bits_double(wide ^ (double_bits(quadrant) >> 1 << 63))
+
+
+cdef inline real moderate_sin(real x) noexcept nogil:  # cost 5
+    return x if x == <real>0 else _shifted_sine(x, 0)
+
+
+cdef inline real moderate_cos(real x) noexcept nogil:  # cost 5
+    return _shifted_sine(x, 1)
+
+
+cdef inline real sin(real x) noexcept nogil:  # cost 40
+    return moderate_sin(x) if magnitude(x) < <real>1048576 else <real>math.sin(x)
+
+
+cdef inline real cos(real x) noexcept nogil:  # cost 40
+    return moderate_cos(x) if magnitude(x) < <real>1048576 else <real>math.cos(x)
+
+
+cdef inline real tan(real x) noexcept nogil:  # cost 80
+    return math.tanf(x) if real is float else math.tan(x)
+
+
+cdef inline real _first_quadrant_angle(real up, real across) noexcept nogil:
+    cdef real q = (up if up < across else across) / (across if up < across else up), z = q * q
+    cdef real p  # (atan(q) / q - 1) / z for 0 <= z <= 1
+    if real is float:
+        p = horner(z, <real>-0.002386997316724113, 0.013507771427020535, -0.03587153898204336)
+        p = horner(z, p, 0.06250169444749563, -0.08656880430154522)
+        p = horner(z, p, 0.11033764115313455, -0.14278568748210602)
+        p = horner(z, p, 0.1999973932983558, -0.3333333173306352)
+    else:
+        p = horner(z, <real>-1.1832505417555692e-05, 0.0001368724853148122, -0.0007518472526973822)
+        p = horner(z, p, 0.002622977891906089, -0.006575683344151699)
+        p = horner(z, p, 0.012756172907694298, -0.020238706986393514)
+        p = horner(z, p, 0.027567942297344678, -0.033750132001619734)
+        p = horner(z, p, 0.03872640214042632, -0.04308119655330471)
+        p = horner(z, p, 0.04752086773576656, -0.05261265735709454)
+        p = horner(z, p, 0.05882074956371294, -0.06666636435777692)
+        p = horner(z, p, 0.07692305354678655, -0.09090908969557403)
+        p = horner(z, p, 0.11111111107234799, -0.14285714285648404)
+        p = horner(z, p, 0.19999999999999554, -0.3333333333333333)
+    p = muladd(q * z, p, q)
+    p = p if up < across else <real>M_PI_2 - p
+    # Two zeros or two infinities have no quotient, but do have an angle.
+    return (<real>0 if up == <real>0 else <real>M_PI_4) if up == across else p
+
+
+cdef inline real atan(real x) noexcept nogil:  # cost 6
+    return with_sign_of(_first_quadrant_angle(magnitude(x), <real>1), x)
+
+
+cdef inline real atan2(real x, real y) noexcept nogil:  # cost 6
+    cdef real angle = _first_quadrant_angle(magnitude(x), magnitude(y))
+    return with_sign_of(<real>M_PI - angle if with_sign_of(<real>1, y) < <real>0 else angle, x)
+
+
+cdef inline real _other_leg(real x) noexcept nogil:
+    """sqrt(1 - x**2), factored so that nothing cancels near 1."""
+    cdef real shortfall = <real>1 - magnitude(x)
+    cdef real square = muladd(shortfall, magnitude(x), shortfall) if shortfall < <real>0.5 else muladd(x, -x, <real>1)
+    return <real>math.sqrt(square)
+
+
+cdef inline real asin(real x) noexcept nogil:  # cost 8
+    return with_sign_of(_first_quadrant_angle(magnitude(x), _other_leg(x)), x)
+
+
+cdef inline real acos(real x) noexcept nogil:  # cost 8
+    return atan2(_other_leg(x), x)
