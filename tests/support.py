@@ -31,6 +31,11 @@ def random_array(rng, shape, dtype):
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
+def order_free_array(rng, shape, dtype):
+    """Values whose sums of products are the same in any order: small whole floats, or any integers."""
+    return rng.integers(-4, 5, shape).astype(dtype) if dtype in FLOATS else random_array(rng, shape, dtype)
+
+
 def laid_out(rng, array):
     """A tensor with the array's values, in a random layout: contiguous, permuted, narrowed or stepped."""
     if rng.random() < 0.25:

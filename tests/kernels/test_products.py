@@ -14,7 +14,7 @@ from tests.support import (
     generators,
     input_tensor,
     laid_out,
-    random_array,
+    order_free_array,
     result_tensor,
     tensor,
 )
@@ -26,11 +26,6 @@ sizes = st.one_of(st.integers(1, 9), st.sampled_from([15, 16, 17, 32, 49, 64, 70
 # Beyond one block of the depth, of the columns, of a sweep and of a run of dot products.
 LARGE = [(55, 300, 530), (2, 9, 6200), (1, 8300, 5), (7, 1700, 100), (400, 20, 60), (900, 1, 200), (200, 300, 1)]
 triples = st.one_of(st.tuples(sizes, sizes, sizes), st.tuples(sizes, sizes, sizes), st.sampled_from(LARGE))
-
-
-def exact(rng, shape, dtype):
-    """Values whose sums of products do not depend on the order: small whole floats, or any integers."""
-    return rng.integers(-4, 5, shape).astype(dtype) if dtype in FLOATS else random_array(rng, shape, dtype)
 
 
 def operands(name, batch, n, m, k):
@@ -51,8 +46,15 @@ SUMS = ["addmv", "addmm", "addr", "addbmm", "baddbmm"]
 @given(generators, dtypes, st.integers(1, 3), triples, factors, factors, st.booleans())
 def test_scaled_sums(name, rng, dtype, batch, triple, beta, alpha, in_place):
     shape, left_shape, right_shape, formula = operands(name, batch, *triple)
-    left, right = input_tensor(rng, left_shape, dtype, exact), input_tensor(rng, right_shape, dtype, exact)
-    x = laid_out(rng, exact(rng, shape, dtype)) if in_place else input_tensor(rng, shape, dtype, exact)
+    left, right = (
+        input_tensor(rng, left_shape, dtype, order_free_array),
+        input_tensor(rng, right_shape, dtype, order_free_array),
+    )
+    x = (
+        laid_out(rng, order_free_array(rng, shape, dtype))
+        if in_place
+        else input_tensor(rng, shape, dtype, order_free_array)
+    )
     expected = beta * np.array(x) + alpha * np.einsum(formula, np.array(left), np.array(right))
     result = x if in_place else result_tensor(rng, shape, dtype)
     assert getattr(torch, name)(result, beta, x, alpha, left, right) is result
@@ -94,7 +96,7 @@ def test_a_single_number_is_beta_for_the_function_and_alpha_for_the_method():
 
 def test_the_result_may_be_an_input():
     rng = np.random.default_rng(2)
-    a, b = exact(rng, (70, 70), "f8"), exact(rng, (70, 90), "f8")
+    a, b = order_free_array(rng, (70, 70), "f8"), order_free_array(rng, (70, 90), "f8")
     x = tensor(a)
     assert_equal(torch.addmm(x, x.t(), x, x), a.T + a @ a)
     x = tensor(a)
@@ -110,7 +112,10 @@ def test_th_baddbmm():
 
 @given(generators, dtypes, SHAPES, st.booleans())
 def test_dot(rng, dtype, shape, same_shape):
-    x, y = input_tensor(rng, shape, dtype, exact), input_tensor(rng, shape if same_shape else shape[::-1], dtype, exact)
+    x, y = (
+        input_tensor(rng, shape, dtype, order_free_array),
+        input_tensor(rng, shape if same_shape else shape[::-1], dtype, order_free_array),
+    )
     assert x.dot(y) == np.dot(np.array(x).ravel(), np.array(y).ravel())
 
 
@@ -123,7 +128,7 @@ def test_dot_sums_floats_in_double_and_repeatably():
 
 @given(generators, dtypes, sizes, sizes, sizes)
 def test_match(rng, dtype, n, m, k):
-    x, y = input_tensor(rng, (n, k, 2), dtype, exact), input_tensor(rng, (m, 2 * k), dtype, exact)
+    x, y = input_tensor(rng, (n, k, 2), dtype, order_free_array), input_tensor(rng, (m, 2 * k), dtype, order_free_array)
     gaps = np.array(x).reshape(n, 1, -1) - np.array(y)
     assert_equal(torch.match(result_tensor(rng, (n, m), dtype), x, y, 3), 3 * (gaps * gaps).sum(2, dtype))
 

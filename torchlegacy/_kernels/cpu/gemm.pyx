@@ -104,7 +104,7 @@ cdef void pack_panel(char* to, Py_ssize_t step, Matrix x, Py_ssize_t rows, Py_ss
         for row in range(rows):
             memset(to + (row + 1) * step - VECTOR_BYTES, 0, VECTOR_BYTES)
     if x.column_stride == 1:
-        for row in range(rows):
+        for _ in range(rows):
             for vector in range(used // VECTOR_BYTES):
                 memcpy(to + vector * VECTOR_BYTES, x.data + vector * VECTOR_BYTES, VECTOR_BYTES)
             copy_tail(to + used, x.data + used, used % VECTOR_BYTES)

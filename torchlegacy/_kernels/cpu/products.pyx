@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from torchlegacy._kernels.cpu.gemm cimport Batch, Matrix, Product, gemm_batched, matrix
+from torchlegacy._kernels.cpu.ring cimport ring
 from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, arrange, describe, limit, seek, take
 from torchlegacy._kernels.elements cimport (
     BYTE,
@@ -28,15 +29,6 @@ from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.threads cimport run_ranges
 
 from torchlegacy._base.errors import TorchValueError
-
-# Sums of products wrap alike with and without a sign, so Char needs no loops of its own.
-ctypedef fused ring:
-    uint8_t
-    int16_t
-    int32_t
-    int64_t
-    float
-    double
 
 cdef enum:
     LANES = 32

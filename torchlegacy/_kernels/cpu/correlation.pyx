@@ -1,0 +1,178 @@
+"""Slides a kernel over planes of volumes: the work of conv2, xcorr2, conv3 and xcorr3."""
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from torchlegacy._kernels.cpu.ring cimport ring
+from torchlegacy._kernels.cpu.runs cimport copy_line
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, INT, LONG, SHORT, VECTOR_BYTES, muladd, real
+from torchlegacy._kernels.layout cimport Layout, overlaps_itself
+from torchlegacy._kernels.operands cimport Operand, operand
+from torchlegacy._kernels.tensor cimport TensorBase
+from torchlegacy._kernels.threads cimport run_ranges
+
+from torchlegacy._base.errors import TorchValueError
+
+cdef enum:
+    # Columns of the result that are summed at a time, in the first-level cache.
+    STRIP = 1024
+    WIDEST_BLOCK = 8 * VECTOR_BYTES
+
+cdef struct Job:
+    char* result
+    char* x
+    char* kernel  # the first weight to meet the input: the last in memory, if the kernel is flipped
+    Layout results, inputs, kernels
+    Py_ssize_t margin[3]  # how far the kernel may hang over each edge
+    Py_ssize_t strips, itemsize
+    int code
+
+# A row of the input, and the row of the kernel that slides along it.
+cdef struct Pair:
+    char* x
+    char* weights
+
+
+cdef Py_ssize_t find_pairs(Job* job, Py_ssize_t plane, Py_ssize_t layer, Py_ssize_t row, Pair* pairs) noexcept nogil:
+    """Lists what makes one row of the result, and returns the count."""
+    cdef Py_ssize_t* size = job.kernels.size
+    cdef Py_ssize_t* weight_stride = job.kernels.stride
+    cdef Py_ssize_t* stride = job.inputs.stride
+    cdef Py_ssize_t source, z, y, count = 0
+    layer, row = layer - job.margin[0], row - job.margin[1]
+    for source in range(size[1]):
+        for z in range(max(0, -layer), min(size[2], job.inputs.size[2] - layer)):
+            for y in range(max(0, -row), min(size[3], job.inputs.size[3] - row)):
+                pairs[count].x = job.x + job.itemsize * (
+                    plane * stride[0] + source * stride[1] + (layer + z) * stride[2] + (row + y) * stride[3]
+                )
+                pairs[count].weights = job.kernel + job.itemsize * (
+                    plane * weight_stride[0] + source * weight_stride[1] + z * weight_stride[2] + y * weight_stride[3]
+                )
+                count += 1
+    return count
+
+
+cdef void sum_in_memory(Job* job, Pair* pairs, Py_ssize_t count, ring* sums, Py_ssize_t start,
+                        Py_ssize_t stop) noexcept nogil:
+    """Sums the windows that begin at these columns of the input, without the weights that hang over an edge."""
+    cdef Py_ssize_t pair, tap, first, i, width = job.inputs.size[4]
+    cdef ring weight
+    cdef ring* x
+    cdef ring* to
+    if start == stop:
+        return
+    memset(sums, 0, (stop - start) * sizeof(ring))
+    for pair in range(count):
+        for tap in range(max(0, 1 - stop), min(job.kernels.size[4], width - start)):
+            weight, first = (<ring*>pairs[pair].weights)[tap * job.kernels.stride[4]], max(start, -tap)
+            x, to = <ring*>pairs[pair].x + first + tap, sums + first - start
+            for i in range(min(stop, width - tap) - first):
+                if ring is float or ring is double:
+                    to[i] = muladd(weight, x[i], to[i])
+                else:
+                    to[i] += weight * x[i]
+
+
+cdef inline void sum_in_registers(Job* job, Pair* pairs, Py_ssize_t count, real* sums, Py_ssize_t start,
+                                  Py_ssize_t stop, Py_ssize_t block_bytes) noexcept nogil:
+    """The same for whole windows, in blocks of a constant size. The last block overlaps the one before it."""
+    cdef real block[WIDEST_BLOCK]
+    cdef Py_ssize_t lanes = block_bytes // sizeof(real), column = start, pair, tap, i
+    cdef real weight
+    cdef real* x
+    while column < stop:
+        column = min(column, stop - lanes)
+        for i in range(lanes):
+            block[i] = 0
+        for pair in range(count):
+            x = <real*>pairs[pair].x + column
+            for tap in range(job.kernels.size[4]):
+                weight = (<real*>pairs[pair].weights)[tap * job.kernels.stride[4]]
+                for i in range(lanes):
+                    block[i] = muladd(weight, x[tap + i], block[i])
+        memcpy(sums + column - start, block, block_bytes)
+        column += lanes
+
+
+cdef void sum_floats(Job* job, Pair* pairs, Py_ssize_t count, real* sums, Py_ssize_t start,
+                     Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t first = max(start, 0), last = min(stop, job.inputs.size[4] - job.kernels.size[4] + 1)
+    cdef Py_ssize_t inner_bytes = (last - first) * <Py_ssize_t>sizeof(real)
+    if inner_bytes >= WIDEST_BLOCK:
+        sum_in_registers(job, pairs, count, sums + first - start, first, last, WIDEST_BLOCK)
+    elif inner_bytes >= 128:
+        sum_in_registers(job, pairs, count, sums + first - start, first, last, 128)
+    elif inner_bytes >= 64:
+        sum_in_registers(job, pairs, count, sums + first - start, first, last, 64)
+    elif inner_bytes >= 32:
+        sum_in_registers(job, pairs, count, sums + first - start, first, last, 32)
+    else:
+        first = last = start
+    sum_in_memory(job, pairs, count, sums, start, first)
+    sum_in_memory(job, pairs, count, sums + last - start, last, stop)
+
+
+cdef void correlate_strips(void* untyped, Py_ssize_t first, Py_ssize_t last, char* sums) noexcept nogil:
+    cdef Job* job = <Job*>untyped
+    cdef Py_ssize_t* size = job.results.size
+    cdef Py_ssize_t* stride = job.results.stride
+    cdef Pair* pairs = <Pair*>(sums + STRIP * job.itemsize)
+    cdef Py_ssize_t item, column, row, layer, plane, count, start, stop
+    for item in range(first, last):
+        column, row = item % job.strips * STRIP, item // job.strips
+        layer, row = row // size[2], row % size[2]
+        plane, layer = layer // size[1], layer % size[1]
+        count = find_pairs(job, plane, layer, row, pairs)
+        start = column - job.margin[2]
+        stop = start + min(size[3] - column, <Py_ssize_t>STRIP)
+        if job.code == DOUBLE:
+            sum_floats(job, pairs, count, <double*>sums, start, stop)
+        elif job.code == FLOAT:
+            sum_floats(job, pairs, count, <float*>sums, start, stop)
+        elif job.code == LONG:
+            sum_in_memory(job, pairs, count, <int64_t*>sums, start, stop)
+        elif job.code == INT:
+            sum_in_memory(job, pairs, count, <int32_t*>sums, start, stop)
+        elif job.code == SHORT:
+            sum_in_memory(job, pairs, count, <int16_t*>sums, start, stop)
+        else:
+            sum_in_memory(job, pairs, count, <uint8_t*>sums, start, stop)
+        copy_line(
+            job.result + job.itemsize * (plane * stride[0] + layer * stride[1] + row * stride[2] + column * stride[3]),
+            stride[3] * job.itemsize, sums, job.itemsize, stop - start, job.itemsize,
+        )
+
+
+def correlate(TensorBase result, TensorBase source, TensorBase weights, bint full, bint flipped):
+    """Each plane of the result sums its input planes under their kernels.
+
+    The result is planes x depth x height x width. The input and the kernel, which lie apart from it, have the planes
+    to sum as a second dimension. The input's rows are contiguous.
+    """
+    cdef Operand r = operand(result), x = operand(source), kernel = operand(weights)
+    cdef Job job
+    cdef Py_ssize_t* size = kernel.layout.size
+    cdef bint fits = (
+        r.code == x.code == kernel.code <= DOUBLE
+        and r.layout.ndim == 4 and x.layout.ndim == kernel.layout.ndim == 5
+        and r.layout.size[0] == x.layout.size[0] == size[0] and x.layout.size[1] == size[1]
+        and (x.layout.stride[4] == 1 or x.layout.size[4] == 1)
+    )
+    cdef int dim
+    job.result, job.x, job.kernel, job.itemsize, job.code = r.data, x.data, kernel.data, r.itemsize, r.code
+    job.results, job.inputs, job.kernels = r.layout, x.layout, kernel.layout
+    for dim in range(2, 5):
+        job.margin[dim - 2] = size[dim] - 1 if full else 0
+        fits &= r.layout.size[dim - 1] == x.layout.size[dim] + 2 * job.margin[dim - 2] - size[dim] + 1
+        if flipped:
+            job.kernel += (size[dim] - 1) * kernel.layout.stride[dim] * r.itemsize
+            job.kernels.stride[dim] = -kernel.layout.stride[dim]
+    if not fits or size[1] * size[2] * size[3] >> 48:
+        raise TorchValueError("a kernel got volumes whose sizes or types do not fit")
+    cdef Py_ssize_t width = r.layout.size[3], pairs = size[1] * size[2] * size[3]
+    job.strips = (width + STRIP - 1) // STRIP
+    run_ranges(
+        correlate_strips, &job, r.count // width * job.strips, 64 + pairs * size[4] * (8 + width / 4.0 / job.strips),
+        STRIP * r.itemsize + pairs * sizeof(Pair), overlaps_itself(&r.layout),
+    )
