@@ -27,10 +27,14 @@ def cminValue(result: Tensor, x: Tensor, value: float, /) -> Tensor:
     """Lowers to at most the value; NaN stays."""
 def cosh(result: Tensor, x: Tensor, /) -> Tensor:
     """The hyperbolic cosine."""
+def cross(result: Tensor, a: Tensor, b: Tensor, dimension: float, /) -> Tensor:
+    """Cross products along a dimension of size 3; along the first such, for a negative one."""
 def cumprod(result: Tensor, x: Tensor, dim: float, /) -> Tensor:
     """The cumulative product along a dimension."""
 def cumsum(result: Tensor, x: Tensor, dim: float, /) -> Tensor:
     """The cumulative sum along a dimension."""
+def diag(result: Tensor, t: Tensor, k: float, /) -> Tensor:
+    """A matrix with a vector as its k-th diagonal, or the k-th diagonal of a matrix."""
 def digamma(result: Tensor, x: Tensor, /) -> Tensor:
     """The derivative of lgamma."""
 def dirichlet_grad(result: Tensor, x: Tensor, alpha: Tensor, total: Tensor, /) -> Tensor:
@@ -143,8 +147,12 @@ def tanh(result: Tensor, x: Tensor, /) -> Tensor:
     """The hyperbolic tangent."""
 def topk(values: Tensor, indices: LongTensor, x: Tensor, k: float, dim: float, largest: float, sorted: float, /) -> tuple[Tensor, LongTensor]:
     """The k smallest or largest elements along a dimension."""
+def trace(t: Tensor, /) -> float:
+    """The sum of a matrix's diagonal."""
 def trigamma(result: Tensor, x: Tensor, /) -> Tensor:
     """The second derivative of lgamma."""
+def triu(result: Tensor, t: Tensor, k: float, /) -> Tensor:
+    """A matrix with zeros below its k-th diagonal."""
 def var(result: Tensor, x: Tensor, dim: float, biased: float, keepdim: float, /) -> Tensor:
     """The variance along a dimension."""
 def varall(x: Tensor, biased: float, /) -> float:

@@ -295,6 +295,16 @@ class Tensor(_Tensor):
     def cmul(self, x: Tensor, y: Tensor, /) -> Tensor: ...
     def contiguous(self) -> Tensor:
         """This tensor if it is contiguous, or else a copy."""
+    @overload
+    def conv2(self, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+        """Convolves images. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+    @overload
+    def conv2(self, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
+    @overload
+    def conv3(self, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+        """Convolves volumes. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+    @overload
+    def conv3(self, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
     def copy(self, source: Tensor, /) -> Tensor:
         """Copies from a tensor of any type and shape."""
     def cos(self, x: Tensor | None = ..., /) -> Tensor:
@@ -311,6 +321,11 @@ class Tensor(_Tensor):
         """The remainder of x / y, with the sign of y."""
     @overload
     def cremainder(self, x: Tensor, y: Tensor, /) -> Tensor: ...
+    @overload
+    def cross(self, y: Tensor, dim: _float | None = ..., /) -> Tensor:
+        """Cross products along a dimension of size 3; by default, along the first such."""
+    @overload
+    def cross(self, x: Tensor, y: Tensor, dim: _float | None = ..., /) -> Tensor: ...
     @overload
     def crshift(self, y: Tensor, /) -> Tensor:
         """Shifts bits right, filling with zeros, or divides floats by 2 ** y."""
@@ -341,6 +356,11 @@ class Tensor(_Tensor):
     def cumsum(self, x: Tensor, dim: _float | None = ..., /) -> Tensor: ...
     def data(self, asnumber: bool = ...) -> Any:
         """The memory from the first element to the end of the storage, as a ctypes array counted from 0, or its address."""
+    @overload
+    def diag(self, k: _float | None = ..., /) -> Tensor:
+        """A matrix with a vector as its k-th diagonal, or the k-th diagonal of a matrix."""
+    @overload
+    def diag(self, x: Tensor, k: _float | None = ..., /) -> Tensor: ...
     def digamma(self, x: Tensor | None = ..., /) -> Tensor:
         """The derivative of lgamma."""
     def dim(self) -> _int:
@@ -393,6 +413,8 @@ class Tensor(_Tensor):
         """An exponentially distributed number, of mean 1 / rate. Given a tensor, fills it with such numbers."""
     @overload
     def exponential(self, generator: Generator, rate: _float, /) -> Tensor: ...
+    def eye(self, rows: _float, columns: _float | None = ..., /) -> Tensor:
+        """A matrix with ones on its diagonal; square, unless the columns are given."""
     def fill(self, value: _float, /) -> Tensor:
         """Sets every element to a number."""
     def float(self) -> FloatTensor:
@@ -819,10 +841,22 @@ class Tensor(_Tensor):
     def topk(self, indices: LongTensor, x: Tensor, k: _float, largest: bool, sorted: bool | None = ..., /) -> tuple[Tensor, LongTensor]: ...
     def totable(self) -> Table:
         """The elements as nested tables."""
+    def trace(self) -> _float:
+        """The sum of a matrix's diagonal."""
     def transpose(self, dim1: _float, dim2: _float, /) -> Tensor:
         """A view with two dimensions swapped."""
     def trigamma(self, x: Tensor | None = ..., /) -> Tensor:
         """The second derivative of lgamma."""
+    @overload
+    def tril(self, k: _float | None = ..., /) -> Tensor:
+        """A matrix with zeros above its k-th diagonal."""
+    @overload
+    def tril(self, x: Tensor, k: _float | None = ..., /) -> Tensor: ...
+    @overload
+    def triu(self, k: _float | None = ..., /) -> Tensor:
+        """A matrix with zeros below its k-th diagonal."""
+    @overload
+    def triu(self, x: Tensor, k: _float | None = ..., /) -> Tensor: ...
     def trunc(self, x: Tensor | None = ..., /) -> Tensor:
         """Rounds toward zero."""
     @overload
@@ -858,6 +892,16 @@ class Tensor(_Tensor):
     def viewAs(self, x: Tensor, template: Tensor, /) -> Tensor: ...
     def write(self, file: File) -> None:
         """Writes the content, without the name of the class."""
+    @overload
+    def xcorr2(self, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+        """Cross-correlates images. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+    @overload
+    def xcorr2(self, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
+    @overload
+    def xcorr3(self, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+        """Cross-correlates volumes. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+    @overload
+    def xcorr3(self, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
     def zero(self) -> Tensor:
         """Sets every element to 0."""
     def zeros(self, *sizes: _float | LongStorage) -> Tensor:
@@ -1223,6 +1267,16 @@ def cmul(x: Tensor, y: Tensor, /) -> Tensor:
 @overload
 def cmul(result: Tensor, x: Tensor, y: Tensor, /) -> Tensor: ...
 @overload
+def conv2(x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+    """Convolves images. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+@overload
+def conv2(result: Tensor, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
+@overload
+def conv3(x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+    """Convolves volumes. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+@overload
+def conv3(result: Tensor, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
+@overload
 def cos(x: Tensor, /) -> Tensor:
     """The cosine."""
 @overload
@@ -1246,6 +1300,11 @@ def cremainder(x: Tensor, y: Tensor, /) -> Tensor:
     """The remainder of x / y, with the sign of y."""
 @overload
 def cremainder(result: Tensor, x: Tensor, y: Tensor, /) -> Tensor: ...
+@overload
+def cross(x: Tensor, y: Tensor, dim: float | None = ..., /) -> Tensor:
+    """Cross products along a dimension of size 3; by default, along the first such."""
+@overload
+def cross(result: Tensor, x: Tensor, y: Tensor, dim: float | None = ..., /) -> Tensor: ...
 @overload
 def crshift(x: Tensor, y: Tensor, /) -> Tensor:
     """Shifts bits right, filling with zeros, or divides floats by 2 ** y."""
@@ -1275,6 +1334,11 @@ def cumsum(x: Tensor, dim: float | None = ..., /) -> Tensor:
 @overload
 def cumsum(result: Tensor, x: Tensor, dim: float | None = ..., /) -> Tensor: ...
 @overload
+def diag(x: Tensor, k: float | None = ..., /) -> Tensor:
+    """A matrix with a vector as its k-th diagonal, or the k-th diagonal of a matrix."""
+@overload
+def diag(result: Tensor, x: Tensor, k: float | None = ..., /) -> Tensor: ...
+@overload
 def digamma(x: Tensor, /) -> Tensor:
     """The derivative of lgamma."""
 @overload
@@ -1295,6 +1359,11 @@ def div(x: Tensor, value: float, /) -> Tensor:
 def div(result: Tensor, x: Tensor, value: float, /) -> Tensor: ...
 def dot(x: Tensor, y: Tensor, /) -> float:
     """The sum of the products of the elements, whatever the shapes."""
+@overload
+def eig(a: Tensor, job: str | None = ..., /) -> tuple[Tensor, Tensor]:
+    """The eigenvalues, as rows of a real and an imaginary part, and for job 'V' the right eigenvectors as columns."""
+@overload
+def eig(values: Tensor, vectors: Tensor, a: Tensor, job: str | None = ..., /) -> tuple[Tensor, Tensor]: ...
 @overload
 def eq(x: Tensor, value: float, /) -> ByteTensor:
     """1 where x is equal to the value or y, and 0 elsewhere. The result is a mask, unless one of x's type is given."""
@@ -1339,6 +1408,11 @@ def exponential(generator: Generator, rate: float, /) -> float: ...
 def exponential(x: Tensor, rate: float, /) -> Tensor: ...
 @overload
 def exponential(x: Tensor, generator: Generator, rate: float, /) -> Tensor: ...
+@overload
+def eye(rows: float, columns: float | None = ..., /) -> Tensor:
+    """A matrix with ones on its diagonal; square, unless the columns are given."""
+@overload
+def eye(result: Tensor, rows: float, columns: float | None = ..., /) -> Tensor: ...
 def fill(x: Tensor, value: float, /) -> Tensor:
     """Sets every element to a number."""
 @overload
@@ -1375,6 +1449,11 @@ def ge(x: Tensor, y: Tensor, /) -> ByteTensor: ...
 @overload
 def ge(result: ByteTensor, x: Tensor, y: Tensor, /) -> ByteTensor: ...
 @overload
+def gels(b: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]:
+    """Solves A X = B by least squares or least norm, for A of full rank."""
+@overload
+def gels(x: Tensor, factors: Tensor, b: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]: ...
+@overload
 def geometric(p: float, /) -> int:
     """The integer i with probability (1 - p) * p^(i - 1). Given a tensor, fills it with such numbers."""
 @overload
@@ -1384,10 +1463,20 @@ def geometric(x: Tensor, p: float, /) -> Tensor: ...
 @overload
 def geometric(x: Tensor, generator: Generator, p: float, /) -> Tensor: ...
 @overload
+def geqrf(a: Tensor, /) -> tuple[Tensor, Tensor]:
+    """The QR decomposition as R, reflectors below it, and their scales."""
+@overload
+def geqrf(result: Tensor, tau: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]: ...
+@overload
 def ger(left: Tensor, right: Tensor, /) -> Tensor:
     """The outer product of two vectors."""
 @overload
 def ger(result: Tensor, left: Tensor, right: Tensor, /) -> Tensor: ...
+@overload
+def gesv(b: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]:
+    """Solves A X = B for a square A, and gives its LU factors too."""
+@overload
+def gesv(x: Tensor, lu: Tensor, b: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]: ...
 @overload
 def getRNGState(generator: Generator | None = ..., result: ByteTensor | None = ..., /) -> ByteTensor:
     """The state of a generator, for `setRNGState`."""
@@ -1415,6 +1504,11 @@ def histc(x: Tensor, bins: float | None = ..., min: float | None = ..., max: flo
 def histc(result: Tensor, x: Tensor, bins: float | None = ..., min: float | None = ..., max: float | None = ..., /) -> Tensor: ...
 def initialSeed(generator: Generator | None = ..., /) -> int:
     """The seed that a generator started from."""
+@overload
+def inverse(a: Tensor, /) -> Tensor:
+    """The inverse of a square matrix."""
+@overload
+def inverse(result: Tensor, a: Tensor, /) -> Tensor: ...
 @overload
 def kthvalue(x: Tensor, k: float, dim: float | None = ..., /) -> tuple[Tensor, LongTensor]:
     """The kth smallest element along a dimension, and where it stands."""
@@ -1620,6 +1714,16 @@ def ones(*sizes: float | LongStorage) -> Tensor:
     """A tensor of ones."""
 @overload
 def ones(result: Tensor, /, *sizes: float | LongStorage) -> Tensor: ...
+@overload
+def orgqr(a: Tensor, tau: Tensor, /) -> Tensor:
+    """The Q of what geqrf returned."""
+@overload
+def orgqr(result: Tensor, a: Tensor, tau: Tensor, /) -> Tensor: ...
+@overload
+def ormqr(a: Tensor, tau: Tensor, c: Tensor, side: str | None = ..., trans: str | None = ..., /) -> Tensor:
+    """Multiplies C, from the left or the right, by the Q of what geqrf returned or by its transpose."""
+@overload
+def ormqr(result: Tensor, a: Tensor, tau: Tensor, c: Tensor, side: str | None = ..., trans: str | None = ..., /) -> Tensor: ...
 def permute(x: Tensor, /, *order: float | LongStorage) -> Tensor:
     """A view with the dimensions in another order."""
 @overload
@@ -1627,6 +1731,21 @@ def polygamma(n: float, x: Tensor, /) -> Tensor:
     """digamma for n = 0, trigamma for n = 1."""
 @overload
 def polygamma(result: Tensor, n: float, x: Tensor, /) -> Tensor: ...
+@overload
+def potrf(a: Tensor, uplo: str | None = ..., /) -> Tensor:
+    """The Cholesky factor of a positive definite matrix."""
+@overload
+def potrf(result: Tensor, a: Tensor, uplo: str | None = ..., /) -> Tensor: ...
+@overload
+def potri(factor: Tensor, uplo: str | None = ..., /) -> Tensor:
+    """The inverse of a matrix, given its Cholesky factor."""
+@overload
+def potri(result: Tensor, factor: Tensor, uplo: str | None = ..., /) -> Tensor: ...
+@overload
+def potrs(b: Tensor, factor: Tensor, uplo: str | None = ..., /) -> Tensor:
+    """Solves A X = B, given the Cholesky factor of A."""
+@overload
+def potrs(x: Tensor, b: Tensor, factor: Tensor, uplo: str | None = ..., /) -> Tensor: ...
 @overload
 def pow(x: Tensor, exponent: float, /) -> Tensor:
     """Raises x to a power, or a number to the power x."""
@@ -1645,6 +1764,20 @@ def prod(x: Tensor, /) -> float:
 def prod(x: Tensor, dim: float, /) -> Tensor: ...
 @overload
 def prod(result: Tensor, x: Tensor, dim: float, /) -> Tensor: ...
+@overload
+def pstrf(a: Tensor, uplo: str | None = ..., tolerance: float | None = ..., /) -> tuple[Tensor, Tensor]:
+    """The Cholesky factor with complete pivoting, and the pivots."""
+@overload
+def pstrf(a: Tensor, tolerance: float, /) -> tuple[Tensor, Tensor]: ...
+@overload
+def pstrf(result: Tensor, pivots: IntTensor, a: Tensor, uplo: str | None = ..., tolerance: float | None = ..., /) -> tuple[Tensor, IntTensor]: ...
+@overload
+def pstrf(result: Tensor, pivots: IntTensor, a: Tensor, tolerance: float, /) -> tuple[Tensor, IntTensor]: ...
+@overload
+def qr(a: Tensor, /) -> tuple[Tensor, Tensor]:
+    """The reduced decomposition A = Q R."""
+@overload
+def qr(q: Tensor, r: Tensor, a: Tensor, /) -> tuple[Tensor, Tensor]: ...
 @overload
 def rand(*sizes: float | LongStorage) -> Tensor:
     """A tensor of uniform numbers from 0 up to 1."""
@@ -1827,6 +1960,16 @@ def sum(x: Tensor, dim: float, /) -> Tensor: ...
 @overload
 def sum(result: Tensor, x: Tensor, dim: float, /) -> Tensor: ...
 @overload
+def svd(a: Tensor, job: str | None = ..., /) -> tuple[Tensor, Tensor, Tensor]:
+    """The singular value decomposition A = U diag(S) V'. For job 'A', U and V are square."""
+@overload
+def svd(u: Tensor, s: Tensor, v: Tensor, a: Tensor, job: str | None = ..., /) -> tuple[Tensor, Tensor, Tensor]: ...
+@overload
+def symeig(a: Tensor, job: str | None = ..., uplo: str | None = ..., /) -> tuple[Tensor, Tensor]:
+    """The ascending eigenvalues of a symmetric matrix and, for job 'V', its eigenvectors as columns."""
+@overload
+def symeig(values: Tensor, vectors: Tensor, a: Tensor, job: str | None = ..., uplo: str | None = ..., /) -> tuple[Tensor, Tensor]: ...
+@overload
 def tan(x: Tensor, /) -> Tensor:
     """The tangent."""
 @overload
@@ -1868,6 +2011,8 @@ def totable(x: Tensor, /) -> Table:
     """The elements as nested tables."""
 @overload
 def totable(x: Storage, /) -> Table: ...
+def trace(x: Tensor, /) -> float:
+    """The sum of a matrix's diagonal."""
 @overload
 def trigamma(x: Tensor, /) -> Tensor:
     """The second derivative of lgamma."""
@@ -1875,6 +2020,21 @@ def trigamma(x: Tensor, /) -> Tensor:
 def trigamma(result: Tensor, x: Tensor, /) -> Tensor: ...
 @overload
 def trigamma(x: float, /) -> float: ...
+@overload
+def tril(x: Tensor, k: float | None = ..., /) -> Tensor:
+    """A matrix with zeros above its k-th diagonal."""
+@overload
+def tril(result: Tensor, x: Tensor, k: float | None = ..., /) -> Tensor: ...
+@overload
+def triu(x: Tensor, k: float | None = ..., /) -> Tensor:
+    """A matrix with zeros below its k-th diagonal."""
+@overload
+def triu(result: Tensor, x: Tensor, k: float | None = ..., /) -> Tensor: ...
+@overload
+def trtrs(b: Tensor, a: Tensor, uplo: str | None = ..., trans: str | None = ..., diag: str | None = ..., /) -> tuple[Tensor, Tensor]:
+    """Solves A X = B for a triangular A; transposed for trans 'T', and with ones on its diagonal for diag 'U'."""
+@overload
+def trtrs(x: Tensor, copy: Tensor, b: Tensor, a: Tensor, uplo: str | None = ..., trans: str | None = ..., diag: str | None = ..., /) -> tuple[Tensor, Tensor]: ...
 @overload
 def trunc(x: Tensor, /) -> Tensor:
     """Rounds toward zero."""
@@ -1908,6 +2068,16 @@ def viewAs(x: Tensor, template: Tensor, /) -> Tensor:
     """A view in the shape of another tensor."""
 @overload
 def viewAs(result: Tensor, x: Tensor, template: Tensor, /) -> Tensor: ...
+@overload
+def xcorr2(x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+    """Cross-correlates images. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+@overload
+def xcorr2(result: Tensor, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
+@overload
+def xcorr3(x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor:
+    """Cross-correlates volumes. Mode 'V' keeps the places where the kernel fits, and 'F' all that it touches. With a leading dimension of planes, each has its own kernel, or a kernel of outputs x planes sums them all for each output."""
+@overload
+def xcorr3(result: Tensor, x: Tensor, kernel: Tensor, mode: str | None = ..., /) -> Tensor: ...
 def zero(x: Tensor, /) -> Tensor:
     """Sets every element to 0."""
 @overload
