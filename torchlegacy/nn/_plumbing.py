@@ -1,0 +1,155 @@
+"""What the shape, table and container layers share: finding a dimension, and filling their buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from torchlegacy._base.errors import TorchIndexError, TorchTypeError
+from torchlegacy._base.table import Table, as_table, is_table, pairs
+from torchlegacy._kernels import views
+from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._module import Module
+from torchlegacy.TH._pointwise import copy, fill
+
+
+def axis_of(module: Module, x: Any, dimension: Any, sample_dims: Any = None) -> int:
+    """The dimension of x, from 0. A negative one counts from the end; any other skips a batch's first."""
+    ndim, given = as_tensor(module, x)._ndim, to_integer(dimension)
+    axis = ndim + given if given < 0 else given if ndim - 1 == sample_dims else given - 1
+    if not 0 <= axis < ndim:
+        hint = "" if given else " (dimensions count from 1)"
+        raise TorchIndexError(f"{describe(x)} has no dimension {given}{hint}", function=module._typename)
+    return axis
+
+
+def typed(module: Module, x: Any, buffer: Any) -> Any:
+    """x, if it is a tensor of the type of one of the module's buffers."""
+    if as_tensor(module, x)._kind is not buffer._kind:
+        raise TorchTypeError(f"expected a {buffer._kind.name}Tensor, got {describe(x)}", function=module._typename)
+    return x
+
+
+def tensors_of(module: Module, value: Any, at_least: int = 1) -> list[Any]:
+    """The items of a table of tensors."""
+    items = list(as_items(module, value, at_least))
+    for item in items:
+        if not isinstance(item, TensorBase):
+            raise TorchTypeError(f"expected a table of tensors, got {describe(value)}", function=module._typename)
+    return items
+
+
+def entries_of(module: Module, value: Any, count: int) -> list[Any]:
+    """value[1] to value[count]. Where Torch7 only indexes its argument, a tensor serves as the table of its slices."""
+    if isinstance(value, TensorBase) and value._ndim > 1 and value._shape[0] >= count:
+        return [views.select(value, 0, position) for position in range(count)]
+    return list(as_items(module, value, count))[:count]
+
+
+def pair_of(module: Module, value: Any, *dims: int) -> tuple[Any, Any]:
+    first, second = entries_of(module, value, 2)
+    return as_tensor(module, first, *dims), as_tensor(module, second)
+
+
+def check_count(module: Module, gradOutput: Any, count: int) -> Any:
+    if as_tensor(module, gradOutput)._count != count:
+        raise refusal(module, f"expected a gradient of {count} elements, got {describe(gradOutput)}")
+    return gradOutput
+
+
+def assign(target: Any, x: Any) -> Any:
+    """Gives the target the sizes and the values of x."""
+    return copy(views.resize_as(target, x), x)
+
+
+def zeros_like(target: Any, x: Any) -> Any:
+    return fill(views.resize_as(target, x), 0)
+
+
+def buffer_for(buffer: Any, x: Any) -> Any:
+    """The buffer if it is a tensor of x's type, or else a new one."""
+    return buffer if type(buffer) is type(x) else views.empty(x._kind)
+
+
+def dense(module: Module, x: Any, field: str) -> Any:
+    """x if it is contiguous, or else a copy of it that the module keeps in this field."""
+    if as_tensor(module, x)._contiguous:
+        return x
+    module[field] = buffer = buffer_for(module[field], x)
+    return assign(buffer, x)
+
+
+def slots_like(table: Table, tensors: Sequence[Any]) -> list[Any]:
+    """Makes the table hold one buffer of the type and sizes of each tensor, and returns these."""
+    slots = list(table)
+    if [*map(type, slots)] != [*map(type, tensors)]:
+        slots = [buffer_for(table[index], x) for index, x in enumerate(tensors, 1)]
+        set_items(table, slots)
+    return [*map(views.resize_as, slots, tensors)]
+
+
+def gradient_slots(module: Module, inputs: Sequence[Any]) -> list[Any]:
+    if not isinstance(module.gradInput, Table):
+        module.gradInput = Table()
+    return slots_like(module.gradInput, inputs)
+
+
+def set_items(table: Any, items: Sequence[Any]) -> Table:
+    """Gives the table these items and no others, so that whoever holds it sees them."""
+    if not isinstance(table, Table):
+        return Table(*items)
+    Table.__init__(table, *items)
+    return table
+
+
+def mirror(target: Any, source: Any, leaf: Any) -> Any:
+    """Gives the target the source's nesting, with `leaf(buffer, tensor)` for each tensor, and nothing else."""
+    if isinstance(source, TensorBase):
+        return leaf(buffer_for(target, source), source)
+    if not is_table(source):
+        return None
+    target, source = target if isinstance(target, Table) else Table(), as_table(source)
+    for key, item in pairs(source):
+        target[key] = mirror(target[key], item, leaf)
+    for key, _ in pairs(target):
+        if source[key] is None:
+            target[key] = None
+    return target
+
+
+def record_shape(storage: Any, shape: tuple[int, ...]) -> None:
+    """Keeps the LongStorage in which a module shows its output's sizes up to date."""
+    if storage is not None and tuple(storage) != shape:
+        storage.resize(len(shape))
+        for index, size in enumerate(shape, 1):
+            storage[index] = size
+
+
+def cut(module: Module, whole: Any, parts: Sequence[Any], axis: int) -> list[Any]:
+    """The views of a joined tensor, or of its gradient, where each of the parts lies."""
+    sizes = [views.size_of(part, axis) for part in parts]
+    if as_tensor(module, whole)._ndim <= axis or whole._shape[axis] < sum(sizes):
+        raise refusal(module, f"expected a size of {sum(sizes)} in dimension {axis + 1}, got {describe(whole)}")
+    windows, start = [], 0
+    for size in sizes:
+        windows.append(views.narrow(whole, axis, start, size))
+        start += size
+    return windows
+
+
+def join(module: Module, parts: Sequence[Any], axis: int) -> Any:
+    """Joins the parts in the module's output. As in `copy`, their slices need equal counts, not equal sizes."""
+    shape = list(parts[0]._shape)
+    slice_count, shape[axis] = parts[0]._count // shape[axis], 0
+    for part in parts:
+        if part._ndim <= axis or part._count != slice_count * (size := views.size_of(part, axis)):
+            raise refusal(module, f"the sizes must agree apart from dimension {axis + 1}, got {describe(parts)}")
+        shape[axis] += size
+    output, start = views.resize(module.output, shape), 0
+    for part in parts:
+        size = views.size_of(part, axis)
+        copy(views.narrow(output, axis, start, size), part)
+        start += size
+    return output
