@@ -3,7 +3,7 @@
 from libc cimport math
 from libc.stdint cimport int64_t
 
-from torchlegacy._kernels.elements cimport number, real, truncate_32, truncate_64
+from torchlegacy._kernels.elements cimport VECTOR_BYTES, number, real, truncate_32, truncate_64
 from torchlegacy._kernels.vector_maths cimport exp, log, magnitude, with_sign_of
 
 
@@ -43,7 +43,8 @@ cdef inline float _float_power(float x, float y) noexcept nogil:
 
 cdef inline number power(number x, number y) noexcept nogil:  # cost 60
     if number is float:
-        return _float_power(x, y)
+        # With only two doubles to a vector, libm is quicker.
+        return _float_power(x, y) if VECTOR_BYTES > 16 else math.powf(x, y)
     elif number is double:
         return math.pow(x, y)
     elif number is int64_t:
