@@ -8,7 +8,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.elements cimport LONG, Kind, as_integer, as_number, is_number
 from torchlegacy._kernels.storage cimport StorageBase
-from torchlegacy._kernels.tensor cimport TensorBase, size_text
+from torchlegacy._kernels.tensor cimport TensorBase, new_tensor, size_text
 
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
 from torchlegacy._base.registry import typename
@@ -58,8 +58,6 @@ cdef dict ACCEPTS = {
     "Generator": GENERATOR,
     "any": ANY,
 } | {f"{name}Tensor": TYPED_TENSOR for name in ALL_TYPES}
-
-cdef tuple NO_ARGUMENTS = ()
 
 cdef enum Source:
     GIVEN, LITERAL, EARLIER, NEW, LAST
@@ -160,7 +158,7 @@ cdef class Variant:
             elif slot.source == EARLIER:
                 value = <object>PyTuple_GET_ITEM(values, slot.at)
             elif slot.source == NEW:
-                value = new_result(slot, kind)
+                value = new_tensor(result_kind(slot, kind))
             elif slot.source == LAST:
                 value = self.convert(slot, (<TensorBase>PyTuple_GET_ITEM(values, self.x_slot)).layout.ndim, values)
             else:
@@ -276,11 +274,6 @@ cdef inline Kind result_kind(Slot* slot, PyObject* kind):
     if kind != NULL and slot.code == (<Kind>kind).index_kind.code:
         return (<Kind>kind).index_kind
     return KINDS[ALL_TYPES[slot.code]]
-
-
-cdef inline object new_result(Slot* slot, PyObject* kind):
-    # Through the slot: `TensorBase.__new__` of a subclass is a Python call, which costs more than a small kernel.
-    return (<PyTypeObject*>TensorBase).tp_new(result_kind(slot, kind).tensor_type, <PyObject*>NO_ARGUMENTS, NULL)
 
 
 @cython.final

@@ -9,6 +9,16 @@ cdef struct Layout:
     Py_ssize_t stride[MAX_DIMS]  # in elements, never negative
 
 
+cdef inline void copy_layout(Layout* to, Layout* source) noexcept nogil:
+    """Only the dimensions in use. Assigning the whole struct takes as long as the rest of a small call."""
+    cdef int dim
+    to.ndim = source.ndim
+    for dim in range(4):
+        to.size[dim], to.stride[dim] = source.size[dim], source.stride[dim]
+    for dim in range(4, source.ndim):
+        to.size[dim], to.stride[dim] = source.size[dim], source.stride[dim]
+
+
 cdef inline void remove_dim(Layout* layout, int dim) noexcept nogil:
     cdef int later
     layout.ndim -= 1

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from torchlegacy._kernels.layout cimport same_layout
+from torchlegacy._kernels.layout cimport copy_layout, same_layout
 from torchlegacy._kernels.tensor cimport first_element, size_text
 
 from torchlegacy._base.errors import TorchValueError
@@ -34,7 +34,8 @@ cdef Operand operand(TensorBase x):
         raise TorchValueError("expected a tensor, got nil")
     snapshot.data = first_element(x)
     snapshot.block = x.storage.block if x.count else None
-    snapshot.layout, snapshot.count, snapshot.contiguous = x.layout, x.count, x.contiguous
+    snapshot.count, snapshot.contiguous = x.count, x.contiguous
+    copy_layout(&snapshot.layout, &x.layout)
     snapshot.kind, snapshot.code, snapshot.itemsize = x.kind, x.kind.code, x.kind.itemsize
     return snapshot
 

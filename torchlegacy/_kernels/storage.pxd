@@ -2,6 +2,19 @@ from torchlegacy._kernels.elements cimport Kind
 from torchlegacy._kernels.layout cimport Layout
 
 
+cdef extern from *:
+    """
+    /* What `cls.__new__(cls)` does, without looking the method up. */
+    static inline PyObject* tl_instantiate(PyTypeObject* cls) {
+        PyObject* no_arguments = PyTuple_New(0);
+        PyObject* instance = cls->tp_new(cls, no_arguments, NULL);
+        Py_DECREF(no_arguments);
+        return instance;
+    }
+    """
+    object instantiate "tl_instantiate"(type)
+
+
 cdef class Block:
     cdef char* data
     cdef Py_ssize_t capacity
@@ -17,6 +30,7 @@ cdef class StorageBase:
     cdef object __weakref__
 
 
+cdef Kind kind_of_class(instance)
 cdef Block allocate(Py_ssize_t count, Py_ssize_t itemsize)
 cpdef StorageBase new_storage(Kind kind, Py_ssize_t length)
 cpdef int resize_storage(StorageBase storage, Py_ssize_t length) except -1

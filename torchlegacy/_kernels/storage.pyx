@@ -10,7 +10,6 @@ from cpython.buffer cimport (
     PyBUF_STRIDES,
     PyBuffer_IsContiguous,
 )
-from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from cpython.unicode cimport PyUnicode_AsUTF8
 from libc.stdlib cimport free
@@ -41,8 +40,7 @@ cdef extern from *:
     }
     """
     void* tl_allocate(size_t)
-
-cdef tuple NO_ARGUMENTS = ()
+    void* _PyType_Lookup(type, object)
 
 
 @cython.final
@@ -65,14 +63,19 @@ cdef Block allocate(Py_ssize_t count, Py_ssize_t itemsize):
     return block
 
 
+cdef Kind kind_of_class(instance):
+    cdef void* kind = _PyType_Lookup(type(instance), "_kind")
+    if kind == NULL or not isinstance(<object>kind, Kind):
+        raise TorchTypeError(f"a {type(instance).__name__} has no element type")
+    return <Kind>kind
+
+
 @cython.no_gc
 cdef class StorageBase:
     __array_priority__ = 1000
 
     def __cinit__(self):
-        self.kind = type(self)._kind
-        if self.kind is None:
-            raise TorchTypeError("a storage needs an element type")
+        self.kind = kind_of_class(self)
 
     def __len__(self):
         return self.length
@@ -119,8 +122,7 @@ cdef char* element_address(StorageBase storage, Py_ssize_t index) except NULL:
 
 
 cpdef StorageBase new_storage(Kind kind, Py_ssize_t length):
-    # Through the slot, since `StorageBase.__new__` of a subclass is a Python call.
-    cdef StorageBase storage = (<PyTypeObject*>StorageBase).tp_new(kind.storage_type, <PyObject*>NO_ARGUMENTS, NULL)
+    cdef StorageBase storage = <StorageBase>instantiate(kind.storage_type)
     resize_storage(storage, length)
     return storage
 

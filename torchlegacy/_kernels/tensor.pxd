@@ -1,6 +1,6 @@
 from torchlegacy._kernels.elements cimport Kind
 from torchlegacy._kernels.layout cimport Layout
-from torchlegacy._kernels.storage cimport StorageBase
+from torchlegacy._kernels.storage cimport StorageBase, instantiate
 
 
 cdef class TensorBase:
@@ -22,7 +22,7 @@ cpdef str size_text(TensorBase x)
 
 
 cdef inline TensorBase new_tensor(Kind kind):
-    return TensorBase.__new__(kind.tensor_type)
+    return <TensorBase>instantiate(kind.tensor_type)
 
 
 cdef inline char* first_element(TensorBase x) except? NULL:

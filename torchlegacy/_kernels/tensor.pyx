@@ -18,8 +18,8 @@ from torchlegacy._kernels.elements cimport (
     multiply_overflows,
     store_number,
 )
-from torchlegacy._kernels.layout cimport remove_dim, same_sizes
-from torchlegacy._kernels.storage cimport export_buffer, new_storage, release_buffer, resize_storage
+from torchlegacy._kernels.layout cimport copy_layout, remove_dim, same_sizes
+from torchlegacy._kernels.storage cimport export_buffer, kind_of_class, new_storage, release_buffer, resize_storage
 
 from torchlegacy._base.errors import TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
@@ -31,9 +31,7 @@ cdef class TensorBase:
     __array_priority__ = 1000
 
     def __cinit__(self):
-        self.kind = type(self)._kind
-        if self.kind is None:
-            raise TorchTypeError("a tensor needs an element type")
+        self.kind = kind_of_class(self)
         self.contiguous = True
 
     @property
@@ -145,9 +143,7 @@ cdef int place(TensorBase x, StorageBase storage, Py_ssize_t offset, Layout* lay
     elif reach > storage.length:
         resize_storage(storage, reach)
     x.storage, x.offset, x.count, x.extent, x.contiguous = storage, offset, count, reach, contiguous
-    x.layout.ndim = layout.ndim
-    for dim in range(layout.ndim):
-        x.layout.size[dim], x.layout.stride[dim] = layout.size[dim], layout.stride[dim]
+    copy_layout(&x.layout, layout)
     return 0
 
 
@@ -185,7 +181,7 @@ cdef Py_ssize_t locate(TensorBase x, key, Layout* part) except -1:
     cdef Py_ssize_t given = 1 if entries is None else len(entries)
     if given > x.layout.ndim:
         raise TorchIndexError(f"{given} indices are too many for a tensor of size {size_text(x)}")
-    part[0] = x.layout
+    copy_layout(part, &x.layout)
     for dim in range(given):
         entry = key if entries is None else entries[dim]
         if type(entry) is int or is_number(entry):

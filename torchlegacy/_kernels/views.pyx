@@ -1,7 +1,7 @@
 """Geometry: everything that changes how a tensor views its storage and touches no element. Counted from 0."""
 
 from torchlegacy._kernels.elements cimport Kind, as_integer, multiply_overflows
-from torchlegacy._kernels.layout cimport MAX_DIMS, Layout, remove_dim, same_layout, same_sizes, swap_dims
+from torchlegacy._kernels.layout cimport MAX_DIMS, Layout, copy_layout, remove_dim, same_layout, same_sizes, swap_dims
 from torchlegacy._kernels.storage cimport StorageBase
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, place, resize_to, size_text, view_of
 
@@ -87,7 +87,8 @@ def set_storage(TensorBase x not None, StorageBase storage, Py_ssize_t offset, s
 
 
 def set_to(TensorBase x not None, TensorBase source not None):
-    cdef Layout layout = source.layout
+    cdef Layout layout
+    copy_layout(&layout, &source.layout)
     if source.kind is not x.kind:
         raise TorchTypeError(f"a {x.kind.name}Tensor cannot view a {source.kind.name}Tensor")
     first_element(source)
@@ -116,7 +117,8 @@ def restride(TensorBase x not None, shape, strides, Py_ssize_t offset=0):
 
 def narrow(TensorBase x not None, Py_ssize_t dim, Py_ssize_t start, Py_ssize_t size):
     check_dim(x, dim)
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     if start < 0 or not 0 < size <= layout.size[dim] - start:
         hint = " (indices count from 1)" if start == -1 else ""
         raise TorchIndexError(
@@ -129,7 +131,8 @@ def narrow(TensorBase x not None, Py_ssize_t dim, Py_ssize_t start, Py_ssize_t s
 def select(TensorBase x not None, Py_ssize_t dim, Py_ssize_t position):
     """The slice at `position`; of a vector, the number there."""
     check_dim(x, dim)
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     if not 0 <= position < layout.size[dim]:
         hint = " (indices count from 1)" if position == -1 else ""
         raise TorchIndexError(
@@ -144,7 +147,8 @@ def select(TensorBase x not None, Py_ssize_t dim, Py_ssize_t position):
 def transpose(TensorBase x not None, Py_ssize_t first=0, Py_ssize_t second=1):
     check_dim(x, first)
     check_dim(x, second)
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     swap_dims(&layout, first, second)
     return view_of(x, 0, &layout)
 
@@ -162,7 +166,8 @@ def permute(TensorBase x not None, order):
 
 def unfold(TensorBase x not None, Py_ssize_t dim, Py_ssize_t size, Py_ssize_t step):
     check_dim(x, dim)
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     if not 0 < size <= layout.size[dim] or step <= 0:
         raise TorchValueError(
             f"cannot take windows of {size} in steps of {step} from dimension {dim + 1} of size {layout.size[dim]}"
@@ -176,7 +181,8 @@ def unfold(TensorBase x not None, Py_ssize_t dim, Py_ssize_t size, Py_ssize_t st
 
 def expand(TensorBase x not None, shape):
     """Repeats dimensions of size 1 with a stride of 0."""
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     cdef Py_ssize_t size
     if len(shape) != layout.ndim:
         raise TorchValueError(f"cannot expand {size_text(x)} to {shape_text(shape)}: the number of dimensions differs")
@@ -217,7 +223,8 @@ def view(TensorBase x not None, shape):
 
 def squeeze(TensorBase x not None, dim=None):
     """Drops every dimension of size 1, or only `dim` if it is one. The last remaining dimension stays."""
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     if dim is not None:
         check_dim(x, dim)
     for candidate in range(layout.ndim - 1, -1, -1):
@@ -230,7 +237,8 @@ def squeeze(TensorBase x not None, dim=None):
 
 def unsqueeze(TensorBase x not None, Py_ssize_t dim):
     """Inserts a dimension of size 1, which becomes `dim`."""
-    cdef Layout layout = x.layout
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
     check_dim(x, dim - 1 if dim == layout.ndim else dim)
     append_dim(&layout, 1, layout.size[dim] * layout.stride[dim] if dim < layout.ndim else 1)
     for later in range(layout.ndim - 1, dim, -1):

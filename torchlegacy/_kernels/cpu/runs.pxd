@@ -1,4 +1,4 @@
-from torchlegacy._kernels.layout cimport MAX_DIMS, Layout
+from torchlegacy._kernels.layout cimport MAX_DIMS, Layout, copy_layout
 from torchlegacy._kernels.operands cimport Operand
 
 cdef enum:
@@ -37,7 +37,8 @@ cdef void unpack(Cursor* cursor, Py_ssize_t n, char* buffer) noexcept nogil
 
 
 cdef inline void describe(Strided* array, Operand x) noexcept:
-    array.data, array.itemsize, array.layout = x.data, x.itemsize, x.layout
+    array.data, array.itemsize = x.data, x.itemsize
+    copy_layout(&array.layout, &x.layout)
 
 
 cdef inline Py_ssize_t limit(Cursor* cursor, Py_ssize_t n) noexcept nogil:

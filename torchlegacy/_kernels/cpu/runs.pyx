@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from torchlegacy._kernels.elements cimport word
-from torchlegacy._kernels.layout cimport remove_dim, same_sizes, swap_dims
+from torchlegacy._kernels.layout cimport copy_layout, remove_dim, same_sizes, swap_dims
 
 
 cdef extern from "cpu/transpose.h" nogil:
@@ -98,7 +98,8 @@ cdef void sort_dims(Strided* arrays, int count, int leader) noexcept nogil:
 
 cdef bint adopt_sizes(Layout* layout, Layout* sizes) noexcept nogil:
     """Splits the dimensions of a layout into these sizes, if that names the same elements in the same order."""
-    cdef Layout split = sizes[0]
+    cdef Layout split
+    copy_layout(&split, sizes)
     cdef int dim, own = layout.ndim - 1
     cdef Py_ssize_t covered = 1
     for dim in range(sizes.ndim - 1, -1, -1):
@@ -108,7 +109,7 @@ cdef bint adopt_sizes(Layout* layout, Layout* sizes) noexcept nogil:
         covered *= sizes.size[dim]
         if layout.size[own] % covered:
             return False
-    layout[0] = split
+    copy_layout(layout, &split)
     return True
 
 

@@ -120,22 +120,47 @@ cdef int walk(Loop loop, void* scalars, list operands, double cost, bint in_orde
     return run_ranges(walk_runs, &job, (job.count - 1) // GRAIN + 1, cost * <int>GRAIN, 0, in_order)
 
 
+cdef inline Py_ssize_t run_length(Cursor* cursor) noexcept nogil:
+    return cursor.array.layout.size[cursor.array.layout.ndim - 1]
+
+
+cdef inline bint is_constant(Cursor* cursor) noexcept nogil:
+    """Whether its runs are long repetitions of one element, as those of a value expanded over a plane are."""
+    return cursor.step == 0 and run_length(cursor) >= CHUNK
+
+
+cdef inline char* take_repeated(Cursor* cursor, Py_ssize_t n, char* buffer, char** in_buffer) noexcept nogil:
+    """Fills the buffer once for each run."""
+    if cursor.at != in_buffer[0]:
+        in_buffer[0] = cursor.at
+        copy_line(buffer, cursor.array.itemsize, cursor.at, 0, CHUNK, cursor.array.itemsize)
+    skip(cursor, n)
+    return buffer
+
+
 cdef void walk_runs(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef Walk* job = <Walk*>shared
     cdef Cursor cursors[<int>MAX_OPERANDS]
     cdef Cell buffers[<int>MAX_OPERANDS][<int>CHUNK]
     cdef char* runs[<int>MAX_OPERANDS]
+    cdef char* repeated[<int>MAX_OPERANDS]
     cdef Cursor* result = &cursors[0]
     cdef Py_ssize_t n, left = min(stop * GRAIN, job.count) - start * GRAIN
     cdef int k
     for k in range(job.n_arrays):
         seek(&cursors[k], &job.arrays[k], start * GRAIN)
+        repeated[k] = NULL
     while left:
         n = left if not job.accumulates else min(left, result.left) if result.step else 1
         for k in range(job.n_arrays):
             n = limit(&cursors[k], n)
+            if is_constant(&cursors[k]):
+                n = min(n, cursors[k].left)
         for k in range(1, job.n_arrays):
-            runs[k] = take(&cursors[k], n, <char*>buffers[k])
+            if is_constant(&cursors[k]):
+                runs[k] = take_repeated(&cursors[k], n, <char*>buffers[k], &repeated[k])
+            else:
+                runs[k] = take(&cursors[k], n, <char*>buffers[k])
         runs[0] = skip(result, n) if result.direct else <char*>buffers[0]
         job.loop(n, runs, job.scalars)
         if not result.direct:
