@@ -6,6 +6,8 @@ import keyword
 import math
 import re
 
+from torchlegacy._base.errors import TorchValueError
+
 _KEYWORDS = frozenset(keyword.kwlist)
 _DECIMAL = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?|nan)", re.IGNORECASE | re.ASCII)
 _HEXADECIMAL = re.compile(r"[+-]?0x([\da-f]+\.?[\da-f]*|\.[\da-f]+)(p[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -62,7 +64,10 @@ def to_string(value: object) -> str:
 
 
 def encode(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError as error:
+        raise TorchValueError(f"no bytes stand for {text[error.start]!r} in a string") from None
 
 
 def decode(data: bytes | bytearray | memoryview) -> str:
