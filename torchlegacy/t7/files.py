@@ -32,7 +32,11 @@ class File:
 
     _typename: ClassVar[str]
 
-    def __init__(self, stream: Any, mode: str, dialect: Dialect = _NEW_FILE, max_depth: int = MAX_DEPTH) -> None:
+    def __init__(
+        self, stream: Any = None, mode: str = "r", dialect: Dialect = _NEW_FILE, max_depth: int = MAX_DEPTH
+    ) -> None:
+        if not isinstance(stream, io.BufferedIOBase):
+            raise TorchTypeError("File is only a base class; make a DiskFile, a MemoryFile or a PipeFile")
         self._mode = mode
         self._quiet = self._failed = self._unbuffered = False
         self._codec = codec_for(stream, dialect)
@@ -236,7 +240,7 @@ class File:
             raise TorchTypeError(
                 f"expected a number or a {kind.name}Storage, got {type_of(value)}", function=f"write{kind.name}"
             )
-        failed = self._attempt("w", True, self._codec.write_elements, kind, memoryview(value))
+        failed: bool | None = self._attempt("w", True, self._codec.write_elements, kind, memoryview(value))
         return 0 if failed else len(value)
 
 

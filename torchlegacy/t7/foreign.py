@@ -53,12 +53,14 @@ class LuaFunction:
 # Scripts copy objects by writing them and reading them back, functions included. So a Python function is written as Lua
 # source that raises an error, with a random ticket by which this process, and no other, finds the function again.
 _STUB = b"error('a Python function cannot run in Torch7') -- "
+_codes: weakref.WeakKeyDictionary[Callable[..., Any], bytes] = weakref.WeakKeyDictionary()
 _by_code: weakref.WeakValueDictionary[bytes, Callable[..., Any]] = weakref.WeakValueDictionary()
 
 
 def stub_for(function: Callable[..., Any]) -> LuaFunction:
     code = _STUB + os.urandom(16).hex().encode()
     with contextlib.suppress(TypeError):  # Not everything callable can be referred to weakly.
+        code = _codes.setdefault(function, code)
         _by_code[code] = function
     return LuaFunction(code)
 

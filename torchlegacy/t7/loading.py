@@ -91,7 +91,8 @@ def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth
 
     def attempt(dialect: Dialect, to_the_end: bool) -> _Attempt:
         stream.seek(start)
-        file, values, end = File(stream, "r", dialect, max_depth).referenced(referenced), [], start
+        file, end = File(stream, "r", dialect, max_depth).referenced(referenced), start
+        values: list[Any] = []
         try:
             while not values or (to_the_end and stream.peek(1)):
                 values.append(file.readObject())

@@ -20,8 +20,8 @@ def set_fields(instance: TorchObject, table: Any) -> None:
     # Not by setattr, through which a field named `__class__` or `__dict__` would reach Python's own machinery.
     state = vars(instance)
     for key, value in pairs(table):
-        if type(value) is FunctionType:
-            instance[key] = value
+        if type(value) is FunctionType:  # It may override a method.
+            TorchObject.__setstate__(instance, {key: value})
         else:
             state[python_name(key) if type(key) is str else key] = value
 

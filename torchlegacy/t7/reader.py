@@ -22,6 +22,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.t7 import format as tags
 from torchlegacy.t7.codecs import LONG, Codec
+from torchlegacy.t7.entries import loaded_number
 from torchlegacy.t7.foreign import LuaFunction, UnknownObject, function_for
 from torchlegacy.t7.format import MAX_DEPTH, FormatError
 from torchlegacy.t7.payloads import own_method, set_fields, stand_in
@@ -107,10 +108,7 @@ class Reader:
         codec = self.codec
         tag = codec.read_int()
         if tag == tags.NUMBER:
-            number = codec.read_double()
-            if number.is_integer() and -(2**53) <= number <= 2**53 and (number or math.copysign(1, number) > 0):
-                return int(number)
-            return number
+            return loaded_number(codec.read_double())
         if tag == tags.STRING:
             return self._text()
         if tag == tags.BOOLEAN:
@@ -152,7 +150,8 @@ class Reader:
         count = self.codec.read_int()
         if count < 0:
             raise FormatError(f"a table of {count} entries{self.codec.where()}")
-        for _ in range(count):
+        while count and (count := count - self.codec.read_plain_entries(table, count)):
+            count -= 1
             key = begin()
             if type(key) is GeneratorType:
                 key = yield key
@@ -175,7 +174,9 @@ class Reader:
         name, version = self._text(), 0
         if versioned := _VERSION.fullmatch(name):
             name, version = self._text(), int(versioned[1])
-        cls = self._classes.get((name, version)) or self._classes.setdefault((name, version), _class_for(name, version))
+        cls: Any = self._classes.get((name, version)) or self._classes.setdefault(
+            (name, version), _class_for(name, version)
+        )
         instance = self._remember(index, tags.OBJECT, cls.__new__(cls))
         if isinstance(instance, Tensor):
             return read_tensor_payload(self.codec, instance, self.begin)

@@ -121,8 +121,11 @@ class Writer:
         elif tag == tags.OLDEST_FUNCTION or (tag != tags.NIL and self._write_index(original)):
             if id(original) in self._open_ids:
                 raise TorchValueError(f"the cycle at {self._path(name)} can only be written with references")
-            parts = self._table if tag == tags.TABLE else self._object if tag == tags.OBJECT else self._function
-            self._open.append((name, id(original), parts(value)))
+            if tag == tags.TABLE:
+                parts = self._table(value, hook)
+            else:
+                parts = self._object(value) if tag == tags.OBJECT else self._function(value)
+            self._open.append((name, id(original), parts))
             self._open_ids.add(id(original))
 
     def _write_index(self, value: Any) -> bool:
@@ -138,19 +141,20 @@ class Writer:
         return True
 
     def _text(self, text: str | bytes) -> None:
-        try:
-            data = encode(text) if isinstance(text, str) else text
-        except UnicodeEncodeError as error:
-            raise TorchValueError(f"cannot write a string in {self._path()}: {error}") from None
+        data = encode(text) if isinstance(text, str) else text
         if len(data) >= 2**31:
             raise TorchValueError(f"cannot write a string of {len(data)} bytes; the format allows under 2 GiB")
         self.codec.write_int(len(data))
         self.codec.write_bytes(data)
 
-    def _table(self, table: Any) -> Parts:
+    def _table(self, table: Any, hook: Hook | None) -> Parts:
         entries = pairs(table)
         self.codec.write_int(len(entries))
-        for key, value in entries:
+        done = 0
+        # A hook must see every value.
+        while (done := done + (0 if hook else self.codec.write_plain_entries(entries, done))) < len(entries):
+            key, value = entries[done]
+            done += 1
             yield None, key
             yield key, value
 

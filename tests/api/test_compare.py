@@ -1,0 +1,173 @@
+import json
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import FLOATS, SHAPES, generators, laid_out, tensor
+from torchlegacy import Table, TorchError, __version__, compare, torch
+from torchlegacy._base.objects import TorchObject
+from torchlegacy.cli import main
+from torchlegacy.testing import assert_close
+
+
+class Base(TorchObject, typename="test.Base"):
+    _scratch = ("buffer",)
+
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+
+class Derived(Base, typename="test.Derived"):
+    _scratch = ("columns",)
+
+
+def statuses(legacy, new, **options):
+    return {entry.path: entry.status for entry in compare(legacy, new, **options).differences}
+
+
+@given(generators, SHAPES, st.sampled_from(FLOATS))
+def test_errors_agree_with_numpy(rng, shape, dtype):
+    legacy = rng.standard_normal(shape).astype(dtype)
+    new = legacy + (rng.standard_normal(shape) * 0.01).astype(dtype)
+    (entry,) = compare(laid_out(rng, legacy), laid_out(rng, new), rtol=0.01, atol=0.001).entries
+    error, magnitude = np.abs(new.astype("f8") - legacy), np.abs(legacy.astype("f8"))
+    outside = error > 0.001 + 0.01 * magnitude
+    assert (entry.differing, entry.max_abs, entry.max_rel) == (outside.sum(), error.max(), (error / magnitude).max())
+    worst = np.unravel_index(np.argmax(error * outside if outside.any() else error), shape)
+    assert entry.worst_index == tuple(index + 1 for index in worst)
+
+
+@pytest.mark.parametrize(("dtype", "near", "far"), [("f8", 1e-10, 1e-8), ("f4", 1e-5, 1e-3), ("f2", 2e-3, 0.1)])
+def test_the_tolerance_follows_the_type(dtype, near, far):
+    one, close, distant = (np.array([1 + error], dtype) for error in (0, near, far))
+    assert compare(one, close)
+    assert not compare(one, close, exact=True)
+    assert not compare(one, distant)
+
+
+def test_integers_are_exact():
+    assert compare(tensor([2**62], "i8"), tensor([2**62 + 1], "i8"), rtol=0.1).differences[0].max_abs == 1
+    assert compare(tensor([-(2**63)], "i8"), tensor([2**63 - 1], "i8")).differences[0].max_abs == 2**64 - 1
+    assert compare(tensor([0], "u1"), tensor([1], "u1"), atol=1)
+    assert not compare(2**62, 2**62 + 1)
+    assert compare(3, 3 + 1e-12)
+
+
+@pytest.mark.parametrize("wrap", [float, lambda number: tensor([number], "f4")])
+def test_nan_and_infinity_match_only_themselves(wrap):
+    numbers = [math.nan, math.inf, -math.inf, 0.0]
+    found = [[bool(compare(wrap(a), wrap(b), rtol=9, atol=9)) for a in numbers] for b in numbers]
+    assert found == np.eye(4, dtype=bool).tolist()
+
+
+def test_structure():
+    x = tensor([1, 2], "f8")
+    legacy = Table(gone=1, kind=x, shape=x, word="a", flag=True, layer=Base(), same=Table(x, 2), flat=x)
+    new = {"added": 1, "kind": x.float(), "shape": x.view(2, 1), "word": "b", "flag": 1, "layer": Derived()}
+    assert statuses(legacy, new | {"same": [np.array([1.0, 2]), 2.0], "flat": x.storage()}) == {
+        "added": "extra",
+        "flag": "type",
+        "flat": "type",
+        "gone": "missing",
+        "kind": "type",
+        "layer": "type",
+        "shape": "size",
+        "word": "differs",
+    }
+
+
+def test_scratch_fields_are_left_out():
+    assert statuses(Derived(buffer=1, weight=1), Derived(columns=2, weight=2)) == {"weight": "differs"}
+    assert statuses({"buffer": 1}, {"buffer": 2}) == {"buffer": "differs"}
+
+
+def test_paths_and_globs():
+    legacy, new = ({"modules": [{"w": n}] + [{"w": n} for _ in range(9)], "w": n, "a b": n} for n in (1, 2))
+    assert list(statuses(legacy, new))[:3] == ['["a b"]', "modules[1].w", "modules[2].w"]
+    assert list(statuses(legacy, new, ignore="*.w")) == ['["a b"]']
+    assert list(statuses(legacy, new, ignore=["modules[?]", "w", "[*"])) == ["modules[10].w"]
+
+
+def test_cycles_and_objects_as_keys():
+    def graph(order, weight):
+        nodes = [Table(), Table(), Table(weight=weight)]
+        root = Table(nodes=nodes[:2], index={nodes[position]: position for position in order})
+        root.me = root
+        return root
+
+    assert compare(graph([0, 1, 2], 1), graph([2, 1, 0], 1))
+    assert statuses(graph([0, 1, 2], 1), graph([2, 1, 0], 2)) == {"index<key 3>.weight": "differs"}
+
+
+def test_expanded_tensors_cost_nothing():
+    legacy, new = (tensor([[number]], "f8").expand(10**7, 10**7) for number in (1, 2))
+    assert compare(legacy, new).entries[0].differing == 10**14
+
+
+def test_numpy_files(tmp_path):
+    torch.save(tmp_path / "a.t7", {"x": tensor([1, 2], "f4"), "loss": 0.1, "name": "run"})
+    np.savez(tmp_path / "a.npz", x=np.array([1, 2], ">f4"), loss=np.float32(0.1), name="run")
+    np.save(tmp_path / "a.npy", [1.0, 2.0])
+    assert_close(tmp_path / "a.t7", tmp_path / "a.npz")
+    with pytest.raises(AssertionError, match=r"worst at \[2\]: 2.0 vs 3.0"):
+        assert_close(str(tmp_path / "a.npy"), tensor([1, 3], "f8"))
+
+
+@pytest.mark.parametrize(("save", "name"), [(np.save, "a.npy"), (np.savez, "a.npz")])
+def test_numpy_files_are_never_unpickled(save, name, tmp_path):
+    save(tmp_path / name, np.array([{}], object))
+    with pytest.raises(TorchError, match=r"(?i)object"):
+        compare(tmp_path / name, 1)
+
+
+@pytest.fixture
+def files(tmp_path):
+    torch.save(tmp_path / "a", {"[bold]\x1b[2J\udcff": tensor([1, math.nan], "f8")})
+    torch.save(tmp_path / "b", {"[bold]\x1b[2J\udcff": tensor([1, 2], "f8")})
+    return str(tmp_path / "a"), str(tmp_path / "b")
+
+
+def test_command(files, capsys):
+    assert main(["compare", files[0], files[0], "--exact"]) == 0
+    assert main(["compare", *files, "--ignore", "*bold*"]) == 0
+    capsys.readouterr()
+    assert main(["compare", *files]) == 1
+    shown = capsys.readouterr().out
+    assert r'["[bold]\x1b[2J\udcff"]' in shown
+    assert "worst at [2]: nan vs 2.0" in shown
+
+
+def test_json_is_valid(files, capsys):
+    assert main(["compare", *files, "--json"]) == 1
+    report = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert report["matches"] is False
+    assert (report["entries"][0]["max_abs"], report["entries"][0]["worst_values"]) == ("Infinity", ["NaN", 2])
+
+
+@pytest.mark.parametrize("extra", [["--rtol", "-1"], ["--atol", "nan"], ["--exact", "--rtol", "1"], ["\x1b\nthird"]])
+def test_bad_options_get_one_line(files, extra, capsys):
+    assert main(["compare", *files, *extra]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.isprintable()
+
+
+def test_version_and_help(capsys):
+    assert main(["--version"]) == main(["compare", "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert shown.startswith(f"torchlegacy {__version__}\n")
+    assert "example:" in shown
+
+
+def test_a_closed_pipe_ends_quietly(files):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "torchlegacy", "compare", *files]
+    finished = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (finished.returncode, finished.stderr) == (141, b"")
