@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from torchlegacy.cli._display import print_json, print_table
+from torchlegacy.cli._display import is_narrow, print_json, print_table
 
 if TYPE_CHECKING:
     from torchlegacy.comparison import Comparison, Entry
@@ -19,7 +19,7 @@ _EXAMPLE = """\
 example:
   torchlegacy compare recorded.t7 run.t7 --rtol 1e-6 --ignore '*.gradInput'"""
 
-_COLUMNS = {"path": False, "status": False, "max abs": True, "max rel": True, "differing": True, "detail": False}
+_COLUMNS = {"path": False, "status": False, "max abs": True, "max rel": True, "differing": True}
 _SHOWN_WHOLE, _ROWS_SHOWN = 20, 200
 
 
@@ -65,10 +65,20 @@ def _show(comparison: Comparison, everything: bool) -> None:
         chosen = sorted((row for row, rank in enumerate(ranks) if rank), key=lambda row: -ranks[row])[:_ROWS_SHOWN]
         shown = [shown[row] for row in sorted(chosen)]
     if shown:
-        print_table(_COLUMNS, [(_cells(entry), "" if entry.status == "match" else "red") for entry in shown])
-        print()
+        _show_entries(shown)
     hidden = len(comparison.entries) - len(shown)
     print(comparison.summary + (f" --all shows {hidden} more." if hidden else ""))
+
+
+def _show_entries(entries: list[Entry]) -> None:
+    columns = _COLUMNS if is_narrow() else _COLUMNS | {"detail": False}
+    rows = [(_cells(entry)[: len(columns)], "" if entry.status == "match" else "red") for entry in entries]
+    print_table(columns, rows)
+    print()
+    if "detail" not in columns:
+        for entry in entries:
+            if entry.status != "match":
+                print(f"{entry.path or '(root)'}: {entry.detail}")
 
 
 def _interest(entry: Entry) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,11 @@ from torchlegacy._base.spelling import printable
 
 # Output that goes to a file or a pipe is not wrapped, so that each row can be found with grep.
 _UNWRAPPED = 10_000
+
+
+def is_narrow() -> bool:
+    """Whether the output goes to a terminal with no room for a column of prose."""
+    return sys.stdout.isatty() and shutil.get_terminal_size().columns < 130
 
 
 def print_table(columns: dict[str, bool], rows: Iterable[tuple[Sequence[str], str]]) -> None:

@@ -240,8 +240,11 @@ class File:
             raise TorchTypeError(
                 f"expected a number or a {kind.name}Storage, got {type_of(value)}", function=f"write{kind.name}"
             )
-        failed: bool | None = self._attempt("w", True, self._codec.write_elements, kind, memoryview(value))
-        return 0 if failed else len(value)
+        return self._attempt("w", 0, self._write_storage, value)
+
+    def _write_storage(self, storage: Any) -> int:
+        self._codec.write_elements(storage._kind, memoryview(storage))
+        return len(storage)
 
 
 def _add_typed_methods(kind: Kind) -> None:
