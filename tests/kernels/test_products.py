@@ -22,9 +22,18 @@ from torchlegacy import TH, TorchError, torch
 
 dtypes = st.sampled_from(NUMBERS + FLOATS)
 factors = st.sampled_from([0, 1, 1, 3])
-sizes = st.one_of(st.integers(1, 9), st.sampled_from([15, 16, 17, 32, 49, 64, 70, 81, 130]))
+sizes = st.one_of(st.integers(1, 9), st.sampled_from([12, 15, 16, 17, 24, 32, 49, 64, 70, 81, 130]))
 # Beyond one block of the depth, of the columns, of a sweep and of a run of dot products.
-LARGE = [(55, 300, 530), (2, 9, 6200), (1, 8300, 5), (7, 1700, 100), (400, 20, 60), (900, 1, 200), (200, 300, 1)]
+LARGE = [
+    (55, 300, 530),
+    (2, 9, 6200),
+    (1, 8300, 5),
+    (7, 1700, 100),
+    (400, 20, 60),
+    (900, 1, 200),
+    (200, 300, 1),
+    (90, 3, 700),
+]
 triples = st.one_of(st.tuples(sizes, sizes, sizes), st.tuples(sizes, sizes, sizes), st.sampled_from(LARGE))
 
 

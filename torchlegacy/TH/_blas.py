@@ -7,7 +7,6 @@ from typing import NoReturn
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.signatures import Form
 from torchlegacy._kernels import views
-from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._declare import declare
 from torchlegacy.TH._pointwise import contiguous, copy, refuse_counts
@@ -63,17 +62,10 @@ def _multiply_add(
             left, right = views.alias(left), views.alias(right)
         views.resize(result, shape)
     kernel = result._kind.kernels.products.multiply_add
-    if (
-        overlap(result, left)
-        or overlap(result, right)
-        or (x is not None and x is not result and overlap(result, x) and not views.same_view(result, x))
-        or (not result._contiguous and 0 in result._strides)
-    ):
+    if not kernel(result, beta, result if x is None else x, alpha, left, right):
         apart = views.empty_like(result)
         kernel(apart, beta, apart if x is None else x, alpha, left, right)
         copy(result, apart)
-    else:
-        kernel(result, beta, result if x is None else x, alpha, left, right)
 
 
 def addmv(result: TensorBase, beta: float, x: TensorBase, alpha: float, left: TensorBase, right: TensorBase) -> None:

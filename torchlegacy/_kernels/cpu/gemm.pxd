@@ -36,7 +36,7 @@ cdef double gemm_cost(int code, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t 
 cdef void gemm(Product* product, char* scratch) noexcept nogil
 # These two need the GIL, and give the same bits as `gemm` on any number of threads.
 cdef int gemm_threaded(Product* product) except -1
-cdef int gemm_batched(Product* product, Batch* batch, bint in_order=*) except -1
+cdef int gemm_batched(Product* product, Batch* batch) except -1
 
 
 cdef inline Matrix matrix(const void* data, Py_ssize_t row_stride, Py_ssize_t column_stride) noexcept nogil:

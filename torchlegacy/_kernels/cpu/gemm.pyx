@@ -15,6 +15,7 @@ from torchlegacy._kernels.threads cimport run_ranges, threads_for
 cdef extern from "cpu/gemm_tiles.h" nogil:
     enum:
         TILE_ROWS "TL_TILE_ROWS"
+        MASKED_VECTORS "TL_MASKED_VECTORS"
         SWEEP_BYTES "TL_SWEEP_BYTES"
 
     ctypedef struct Tile "TlTile":
@@ -31,6 +32,7 @@ cdef extern from "cpu/gemm_tiles.h" nogil:
         const void* one
 
     const TileLoops** LOOPS "tl_tile_loops"
+    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     # A packed block of `right` stays in the second-level cache while all rows of `left` pass it.
@@ -138,6 +140,7 @@ cdef inline void pack_band(char* to, Matrix x, Py_ssize_t tiles, Py_ssize_t dept
     cdef Py_ssize_t tile, at, size = TILE_ROWS * itemsize
     for at in range(depth):
         for tile in range(tiles):
+            prefetch(x.data + (at + 12) * x.column_stride * itemsize + tile * size)
             memcpy(to + (tile * depth + at) * size, x.data + at * x.column_stride * itemsize + tile * size, size)
 
 
@@ -146,26 +149,40 @@ cdef inline Py_ssize_t panel_vectors(Py_ssize_t remaining, Py_ssize_t most) noex
     return most - 1 if remaining == most + 1 and most > 2 else min(remaining, most)
 
 
+cdef void pack_panels(char* to, const Tile* block, const TileLoops* loops) noexcept nogil:
+    """Contiguous rows go a few at a time into all panels, so that memory is read in long runs."""
+    cdef Py_ssize_t lanes = VECTOR_BYTES // loops.itemsize, vectors = divide_up(block.columns, lanes)
+    cdef Py_ssize_t rows = 8 if block.right.column_stride == 1 and vectors > loops.most_vectors else block.depth
+    cdef Py_ssize_t row = 0, vector, width
+    while row < block.depth:
+        vector = 0
+        while vector < vectors:
+            width = panel_vectors(vectors - vector, loops.most_vectors)
+            pack_panel(to + (vector * block.depth + row * width) * VECTOR_BYTES, width * VECTOR_BYTES,
+                       moved(block.right, row, vector * lanes, loops.itemsize), min(rows, block.depth - row),
+                       min(width * lanes, block.columns - vector * lanes), loops.itemsize)
+            vector += width
+        row += rows
+
+
 cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratch) noexcept nogil:
     """Does a product whose `right` fits the cache, as panels of a tile's width."""
     cdef Py_ssize_t itemsize = loops.itemsize, lanes = VECTOR_BYTES // itemsize, depth = block.depth
-    cdef Py_ssize_t vectors = divide_up(block.columns, lanes), vector = 0, width, row = 0, band_tiles = 0
+    cdef Py_ssize_t vectors = divide_up(block.columns, lanes), vector, width, row = 0, band_tiles = 0
     cdef char* band = scratch + vectors * VECTOR_BYTES * depth
     cdef char* packed_left = NULL
     cdef Tile tile = block[0]
     # Packing pays when the panels are read again, unless they are as compact already.
-    cdef bint in_place = block.right.column_stride == 1 and block.columns % lanes == 0 and (
-        block.rows <= TILE_ROWS or block.right.row_stride <= loops.most_vectors * lanes
+    cdef bint in_place = (
+        block.right.column_stride == 1
+        and (vectors <= MASKED_VECTORS or block.columns % lanes == 0)
+        and (block.rows <= TILE_ROWS or block.right.row_stride <= loops.most_vectors * lanes)
     )
     cdef bint packs_left = (
         block.left.row_stride == 1 and block.left.column_stride > BAND_ROWS and itemsize >= 4 and vectors > 4
     )
-    while vector < vectors and not in_place:
-        width = panel_vectors(vectors - vector, loops.most_vectors)
-        pack_panel(scratch + vector * VECTOR_BYTES * depth, width * VECTOR_BYTES,
-                   moved(block.right, 0, vector * lanes, itemsize), depth,
-                   min(width * lanes, block.columns - vector * lanes), itemsize)
-        vector += width
+    if not in_place:
+        pack_panels(scratch, block, loops)
     while row < block.rows:
         tile.rows = min(block.rows - row, <Py_ssize_t>TILE_ROWS)
         tile.left = moved(block.left, row, 0, itemsize)
@@ -236,7 +253,7 @@ cdef void multiply_by_sweeps(const Tile* whole, const TileLoops* loops) noexcept
 
 
 cdef inline void multiply(const Job* job, const Tile* part, char* scratch) noexcept nogil:
-    if job.method == BLOCKS:
+    if job.method == BLOCKS or part.depth == 0:
         multiply_by_blocks(part, job.loops, scratch)
     elif job.method == DOTS:
         multiply_by_dots(part, job.loops, scratch)
@@ -256,11 +273,20 @@ cdef inline bint is_zero(int code, Cell* value) noexcept nogil:
     return (<int16_t*>value)[0] == 0 if code == SHORT else (<uint8_t*>value)[0] == 0
 
 
+cdef inline Method method_for(Py_ssize_t rows, Py_ssize_t depth, Matrix right) noexcept nogil:
+    if rows <= FEW_ROWS and right.row_stride == 1 and depth >= 8 * rows * rows:
+        return DOTS
+    return SWEEP if rows == 1 and right.column_stride == 1 else BLOCKS
+
+
 cdef void plan(Job* job, Product* p) noexcept nogil:
     """Turns the product so that vectors run along the result's memory, and picks the method."""
     cdef Tile* whole = &job.whole
     job.loops = LOOPS[p.code]
-    job.transposed = p.rows > 1 and (p.columns == 1 or p.result.row_stride == 1 != p.result.column_stride)
+    if p.columns < p.rows and method_for(p.columns, p.depth, flipped(p.left)) != BLOCKS:
+        job.transposed = True
+    else:
+        job.transposed = p.rows > 1 and p.columns > 1 and p.result.row_stride == 1 != p.result.column_stride
     if job.transposed:
         whole.rows, whole.columns, whole.left, whole.right = p.columns, p.rows, flipped(p.right), flipped(p.left)
         whole.result, whole.addend = flipped(p.result), flipped(p.addend)
@@ -270,12 +296,9 @@ cdef void plan(Job* job, Product* p) noexcept nogil:
     # As in BLAS, a factor of zero hides any NaN behind it.
     whole.depth = 0 if is_zero(p.code, &p.alpha) else p.depth
     whole.alpha, whole.beta = &p.alpha, NULL if is_zero(p.code, &p.beta) else &p.beta
-    if whole.rows <= FEW_ROWS and whole.right.row_stride == 1 and whole.depth >= 8 * whole.rows:
-        job.method = DOTS
-    elif whole.rows == 1 and whole.right.column_stride == 1:
-        job.method = SWEEP
-    else:
-        job.method = BLOCKS
+    if whole.columns == 1:
+        whole.result.column_stride = whole.addend.column_stride = 1
+    job.method = method_for(whole.rows, p.depth, whole.right)
 
 
 cdef Py_ssize_t gemm_scratch(int code, Py_ssize_t columns, Py_ssize_t depth) noexcept nogil:
@@ -327,7 +350,11 @@ cdef void multiply_parts(void* untyped, Py_ssize_t start, Py_ssize_t stop, char*
 
 
 cdef void cut_into_parts(Job* job, Py_ssize_t wanted) noexcept nogil:
-    """Gives each prime factor of the count to the longer side, since a part packs and reads along its edges."""
+    """Gives each prime factor of the count to the longer side, since a part packs and reads along its edges.
+
+    A shallow product is bound by writing its result, and is best cut into whole rows.
+    """
+    cdef bint deep = job.whole.depth > 16
     cdef Py_ssize_t factor = 2, lanes = VECTOR_BYTES // job.loops.itemsize, tiles, vectors
     job.row_parts = job.column_parts = 1
     while wanted > 1:
@@ -336,13 +363,13 @@ cdef void cut_into_parts(Job* job, Py_ssize_t wanted) noexcept nogil:
         wanted //= factor
         tiles = divide_up(job.whole.rows, TILE_ROWS) // job.row_parts
         vectors = divide_up(job.whole.columns, lanes) // job.column_parts
-        if vectors >= 2 * factor and 2 * vectors * lanes >= tiles * TILE_ROWS or tiles < factor:
+        if tiles < factor or (deep and vectors >= 2 * factor and 2 * vectors * lanes >= tiles * TILE_ROWS):
             job.column_parts *= min(factor, vectors)
         else:
             job.row_parts *= factor
 
 
-cdef int gemm_batched(Product* product, Batch* batch, bint in_order=False) except -1:
+cdef int gemm_batched(Product* product, Batch* batch) except -1:
     cdef Job job
     cdef Py_ssize_t results = batch.count if batch.result_stride else 1, wanted
     cdef double work
@@ -353,13 +380,13 @@ cdef int gemm_batched(Product* product, Batch* batch, bint in_order=False) excep
     if job.transposed:
         job.batch.left_stride, job.batch.right_stride = batch.right_stride, batch.left_stride
     work = batch.count * gemm_cost(product.code, job.whole.rows, job.whole.columns, job.whole.depth)
-    wanted = 1 if in_order else threads_for(work)
+    wanted = threads_for(work)
     if wanted > 1 and work > wanted * <double>LONG_PART:
         wanted *= 4
     cut_into_parts(&job, 1 if results >= 4 * wanted or results % wanted == 0 else wanted)
     results *= job.row_parts * job.column_parts
     return run_ranges(multiply_parts, &job, results, work / results,
-                      gemm_scratch(product.code, job.whole.columns, job.whole.depth), in_order)
+                      gemm_scratch(product.code, job.whole.columns, job.whole.depth))
 
 
 cdef int gemm_threaded(Product* product) except -1:

@@ -2,6 +2,7 @@
 
 #define T TL_TYPE
 #define V TL_TYPED(vector)
+#define HAS_HALVES (TL_VECTOR_BYTES == 64 && TL_VECTORS > 1)
 #define LANES ((ptrdiff_t)(TL_VECTOR_BYTES / sizeof(T)))
 #define AT(matrix, row, column) ((T*)(matrix).data + (row) * (matrix).row_stride + (column) * (matrix).column_stride)
 /* Subtracting zero keeps the sign of a zero, and compiles to a plain broadcast. */
@@ -43,8 +44,9 @@ static __attribute__((noinline)) void TL_TYPED(finish)(const TlTile* tile, ptrdi
     }
 }
 
-/* `rows` and `vectors` are constants, so the sums live in registers. Rows past the tile's last repeat it. */
-TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int vectors) {
+/* `rows`, `vectors` and `half` are constants, so the sums live in registers. Rows past the tile's last repeat it.
+   With `half`, the last vector is worked at half its width, which some processors do twice as fast. */
+TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int vectors, const int half) {
     V sums[TL_TILE_ROWS][TL_VECTORS], across[TL_VECTORS];
     const T *left[TL_TILE_ROWS], *right = (const T*)tile->right.data;
     const ptrdiff_t last_row = tile->rows - 1, tail = tile->columns - (vectors - 1) * LANES;
@@ -56,13 +58,29 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
             __builtin_prefetch(AT(tile->result, i, 0) + j * LANES, 1);
         }
     }
+#if HAS_HALVES
+    typedef T Half __attribute__((vector_size(32)));
+    Half halves[TL_TILE_ROWS] = {{0}};
+#endif
     for (ptrdiff_t todo = tile->depth, at = 0; todo > 0; todo--, at += left_step, right += right_step) {
-        TL_UNROLLED for (int j = 0; j < vectors; j++) across[j] = *(const V*)(right + j * LANES);
+        TL_UNROLLED for (int j = 0; j < vectors - half; j++) {
+            const int masked = vectors <= TL_MASKED_VECTORS && j == vectors - 1;
+            across[j] = masked ? TL_TYPED(load_part)(right + j * LANES, tail) : *(const V*)(right + j * LANES);
+        }
         TL_UNROLLED for (int i = 0; i < rows; i++) {
             V factor = SPREAD(left[i][at]);
-            TL_UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = TL_MULADD(factor, across[j], sums[i][j]);
+            TL_UNROLLED for (int j = 0; j < vectors - half; j++) sums[i][j] = TL_MULADD(factor, across[j], sums[i][j]);
+#if HAS_HALVES
+            if (half) {
+                __m256i last = _mm256_maskz_loadu_epi8(_bzhi_u32(~0U, tail * sizeof(T)), right + (vectors - 1) * LANES);
+                halves[i] = TL_JOIN(muladd_half, T)((Half)_mm512_castsi512_si256((__m512i)factor), (Half)last, halves[i]);
+            }
+#endif
         }
     }
+#if HAS_HALVES
+    if (half) TL_UNROLLED for (int i = 0; i < rows; i++) sums[i][vectors - 1] = (V)_mm512_zextsi256_si512((__m256i)halves[i]);
+#endif
 
     const TlMatrix result = tile->result, addend = tile->addend;
     const int adds = tile->beta != NULL;
@@ -88,21 +106,25 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
     }
 }
 
-TL_INLINE void TL_TYPED(block_across)(const TlTile* tile, const int vectors) {
-    if (TL_VECTORS > 1 && tile->rows <= 2) TL_TYPED(block_of)(tile, 2, vectors);
-    else if (TL_VECTORS > 1 && tile->rows <= 4) TL_TYPED(block_of)(tile, 4, vectors);
-    else TL_TYPED(block_of)(tile, TL_TILE_ROWS, vectors);
+TL_INLINE void TL_TYPED(block_across)(const TlTile* tile, const int vectors, const int half) {
+    if (TL_VECTORS > 1 && tile->rows <= 2) TL_TYPED(block_of)(tile, 2, vectors, half);
+    else if (TL_VECTORS > 1 && tile->rows <= 4) TL_TYPED(block_of)(tile, 4, vectors, half);
+    else TL_TYPED(block_of)(tile, TL_TILE_ROWS, vectors, half);
 }
 
 static void TL_TYPED(block)(const TlTile* tile) {
 #if TL_VECTORS == 4
-    if (tile->columns > 3 * LANES) return TL_TYPED(block_across)(tile, 4);
-    if (tile->columns > 2 * LANES) return TL_TYPED(block_across)(tile, 3);
+    if (tile->columns > 3 * LANES) return TL_TYPED(block_across)(tile, 4, 0);
+    if (tile->columns > 2 * LANES) return TL_TYPED(block_across)(tile, 3, 0);
+#endif
+#if HAS_HALVES
+    if (tile->columns <= LANES / 2) return TL_TYPED(block_across)(tile, 1, 1);
+    if (tile->columns > LANES && tile->columns <= LANES + LANES / 2) return TL_TYPED(block_across)(tile, 2, 1);
 #endif
 #if TL_VECTORS > 1
-    if (tile->columns > LANES) return TL_TYPED(block_across)(tile, 2);
+    if (tile->columns > LANES) return TL_TYPED(block_across)(tile, 2, 0);
 #endif
-    TL_TYPED(block_across)(tile, 1);
+    TL_TYPED(block_across)(tile, 1, 0);
 }
 
 TL_INLINE T TL_TYPED(add_lanes)(V lanes) {
@@ -175,6 +197,7 @@ static const TlTileLoops TL_TYPED(loops) = {
 
 #undef T
 #undef V
+#undef HAS_HALVES
 #undef LANES
 #undef AT
 #undef SPREAD

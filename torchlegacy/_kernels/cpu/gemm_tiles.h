@@ -13,10 +13,15 @@
 #define TL_TILE_VECTORS 2
 #endif
 
+/* A tile of up to so many vectors reads nothing past its columns. Wider ones read whole vectors. */
+#define TL_MASKED_VECTORS (TL_VECTOR_BYTES == 64 ? 2 : 0)
+
 #if defined(__AVX512F__)
 #include <immintrin.h>
 #define tl_muladd_floats _mm512_fmadd_ps
 #define tl_muladd_doubles _mm512_fmadd_pd
+#define tl_muladd_half_float _mm256_fmadd_ps
+#define tl_muladd_half_double _mm256_fmadd_pd
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define tl_muladd_floats _mm256_fmadd_ps
@@ -45,7 +50,7 @@ typedef void (*TlTileLoop)(const TlTile*);
 
 typedef struct {
     ptrdiff_t itemsize, most_vectors;
-    /* Up to TL_TILE_ROWS rows by `most_vectors` vectors. Each row of `right` is contiguous and is read in whole vectors. */
+    /* Up to TL_TILE_ROWS rows by `most_vectors` vectors. Each row of `right` is contiguous. */
     TlTileLoop block;
     /* Any size. The rows of `left` and the columns of `right` are contiguous. */
     TlTileLoop dots;

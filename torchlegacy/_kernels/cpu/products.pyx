@@ -23,7 +23,7 @@ from torchlegacy._kernels.elements cimport (
     uint8_t,
 )
 from torchlegacy._kernels.layout cimport overlaps_itself
-from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
+from torchlegacy._kernels.operands cimport Operand, dense_operand, operand, same_elements, share_memory
 from torchlegacy._kernels.storage cimport Block, allocate
 from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.threads cimport run_ranges
@@ -70,7 +70,8 @@ cdef Stack stack_of(Operand x, bint vector_is_row) noexcept:
 def multiply_add(TensorBase result, beta, TensorBase addend, alpha, TensorBase left, TensorBase right):
     """result = beta * addend + alpha * left * right, for vectors, matrices or batches of them.
 
-    Two vectors give their outer product, and batches are summed if the result is a single matrix.
+    Two vectors give their outer product, and batches are summed if the result is a single matrix. Returns False,
+    and does nothing, where the result overlaps what is still to be read.
     """
     cdef Operand r = operand(result), t = operand(addend), x = operand(left), y = operand(right)
     cdef Stack c = stack_of(r, False), d = stack_of(t, False), a = stack_of(x, False)
@@ -83,11 +84,16 @@ def multiply_add(TensorBase result, beta, TensorBase addend, alpha, TensorBase l
         and a.count == b.count and c.count == d.count and (c.count == a.count or r.layout.ndim == 2)
     ):
         raise TorchValueError("a kernel got matrices whose sizes or types do not fit")
+    if share_memory(r, x) or share_memory(r, y) or (share_memory(r, t) and not same_elements(r, t)):
+        return False
+    if not r.contiguous and overlaps_itself(&r.layout):
+        return False
     p.code, p.rows, p.columns, p.depth = r.code, a.rows, b.columns, a.columns
     p.result, p.addend, p.left, p.right = c.matrix, d.matrix, a.matrix, b.matrix
     store_number(r.code, &p.alpha, alpha)
     store_number(r.code, &p.beta, beta)
-    gemm_batched(&p, &batch, not r.contiguous and overlaps_itself(&r.layout))
+    gemm_batched(&p, &batch)
+    return True
 
 
 cdef inline void add_products(Cell* total, const ring* x, const ring* y, Py_ssize_t n) noexcept nogil:
