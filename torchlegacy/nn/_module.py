@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from torchlegacy import torch
+from torchlegacy import t7, torch
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import Table, is_table
 from torchlegacy._kernels import views
@@ -52,6 +52,9 @@ class Module(Component):
     train: Any = None
     shared: Any = None
     _type: Any = None
+
+    read = t7.read_fields
+    write = t7.write_fields
 
     def __init__(self) -> None:
         self.gradInput = torch.Tensor()
