@@ -87,6 +87,8 @@ def randperm(result: TensorBase, generator: Twister | None, n: int, base: int = 
 def multinomial(
     result: TensorBase, generator: Twister | None, weights: TensorBase, n: int, replacement: bool, base: int = 0
 ) -> None:
+    while weights._ndim > 2 and weights._shape[-1] == 1:
+        weights = views.select(weights, weights._ndim - 1, 0)
     if weights._ndim not in (1, 2):
         raise TorchValueError(f"expected a vector or a matrix of weights, got a tensor of size {size_text(weights)}")
     *rows, categories = weights._shape

@@ -26,6 +26,11 @@ from torchlegacy._kernels.operands cimport Operand, operand
 from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.twister cimport Stream, Twister, chosen, fill_uniform, fill_words, unit_fraction
 
+
+cdef extern from *:
+    # Adding 1.5 * 2**52 rounds a number to an integer, and leaves that in the lowest bits.
+    const double ROUNDER "0x1.8p52"
+
 cdef enum:
     BLOCK = 1024
     DRAW_COST = 4
@@ -76,10 +81,10 @@ cdef inline double radius_of(double tail) noexcept nogil:
 
 cdef inline void normal_pair(double turn, double radius, double mean, double deviation, double* out) noexcept nogil:
     """The Box-Muller transform. It has no FMA, so a seed gives the same numbers on every processor."""
-    # Adding 1.5 * 2**52 rounds to the nearest quarter turn, and leaves its number in the lowest bits.
-    cdef double rounded = 4.0 * turn + 6755399441055744.0
+    cdef double rounded = 4.0 * turn + ROUNDER, quarters = rounded - ROUNDER
     cdef uint64_t quarter = double_bits(rounded)
-    cdef double angle = (4.0 * turn - (rounded - 6755399441055744.0)) * (M_PI / 2)
+    # The whole angle is rounded first, as in Torch7; pi / 2 is then taken off in two parts.
+    cdef double angle = 2.0 * M_PI * turn - quarters * 1.57079632673412561417 - quarters * 6.07710050650619224932e-11
     cdef uint64_t across = double_bits(cosine(angle)), up = double_bits(sine(angle))
     cdef uint64_t swap = (across ^ up) & -(quarter & 1U)
     out[0] = radius * bits_double(across ^ swap ^ (quarter + 1U) >> 1 << 63) * deviation + mean
@@ -153,7 +158,7 @@ cdef void sample_below(Stream* stream, double* out, Py_ssize_t n, double span, d
     for i in range(n):
         # Exact, since a double has bits to spare; unlike an integer division, it can be vectorised.
         word = unit_fraction(words[i]) * 4294967296.0
-        nearest = word - (word / span + 6755399441055744.0 - 6755399441055744.0) * span
+        nearest = word - (word / span + ROUNDER - ROUNDER) * span
         out[i] = nearest + (span if nearest < 0 else 0.0)
 
 
@@ -174,8 +179,7 @@ cdef void store_as(number* run, double* samples, Py_ssize_t n, int64_t base) noe
         if number is float or number is double:
             run[i] = <number>(samples[i] + base)
         else:
-            # The low bits of 1.5 * 2**52 + k are k, for any whole k of up to 51 bits.
-            run[i] = <number>(double_bits(samples[i] + 6755399441055744.0) - 0x4338000000000000ULL + base)
+            run[i] = <number>(double_bits(samples[i] + ROUNDER) - double_bits(ROUNDER) + base)
 
 
 cdef void store(Draw* job, char* run, Py_ssize_t at, double* samples, Py_ssize_t n) noexcept nogil:
