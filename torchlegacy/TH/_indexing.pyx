@@ -7,10 +7,14 @@ from torchlegacy._kernels.elements cimport add_overflows
 from torchlegacy._kernels.layout cimport MAX_DIMS, Layout
 from torchlegacy._kernels.operands cimport operand, share_memory
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, place, resize_to, size_text, view_of
+from torchlegacy._kernels.threads cimport SMALL_WORK
 
 from torchlegacy._base.errors import TorchIndexError, TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy.TH._pointwise import clone, copy, refuse_counts
+
+cdef enum:
+    FEW_ROWS = 32
 
 
 cdef TensorBase apart_from(TensorBase result, TensorBase x):
@@ -199,10 +203,10 @@ cdef inline Py_ssize_t padded_size(TensorBase x, Py_ssize_t dim) noexcept:
 
 def cat(TensorBase result not None, tensors, dim=None, Py_ssize_t base=0):
     """Joins along `dim`, or the last dimension. Missing dimensions count as 1, and empty tensors are left out."""
-    cdef TensorBase x, first, part
+    cdef TensorBase x, first
     cdef list parts = [pinned(x, result) for x in tensors if x.count]
     cdef Layout sizes
-    cdef Py_ssize_t along = 0 if dim is None else dim, offset = 0
+    cdef Py_ssize_t along = 0 if dim is None else dim
     cdef int other
     if not 0 <= along < MAX_DIMS:
         raise TorchIndexError(f"the dimension must be from {base} to {MAX_DIMS - 1 + base}, got {along + base}")
@@ -225,9 +229,26 @@ def cat(TensorBase result not None, tensors, dim=None, Py_ssize_t base=0):
         if add_overflows(sizes.size[along], padded_size(x, along), &sizes.size[along]):
             raise TorchValueError("the joined tensor would be too large to address")
     resize_to(result, &sizes)
-    sizes, part = result.layout, new_tensor(result.kind)
-    for x in [apart_from(result, x) for x in parts]:
-        sizes.size[along] = padded_size(x, along)
-        place(part, result.storage, result.offset + offset, &sizes)
-        copy(part, x)
-        offset += sizes.size[along] * sizes.stride[along]
+    copy_parts(result, [apart_from(result, x) for x in parts], along)
+
+
+cdef int copy_parts(TensorBase result, list parts, int along) except -1:
+    cdef TensorBase x, window
+    cdef Layout layout = result.layout
+    cdef Py_ssize_t rows = 1, offset = 0
+    cdef bint dense = result.contiguous
+    for dim in range(along):
+        rows *= layout.size[dim]
+    for x in parts:
+        dense &= x.contiguous
+    # Threads can share a few long rows only by copying part by part.
+    if dense and (rows >= FEW_ROWS or result.count < SMALL_WORK):
+        result.kind.kernels.joining.join(result, parts, rows)
+        return 0
+    window = new_tensor(result.kind)
+    for x in parts:
+        layout.size[along] = padded_size(x, along)
+        place(window, result.storage, result.offset + offset, &layout)
+        copy(window, x)
+        offset += layout.size[along] * layout.stride[along]
+    return 0

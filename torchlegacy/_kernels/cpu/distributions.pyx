@@ -3,8 +3,8 @@
 from libc.math cimport M_PI, exp, log, sqrt, tan
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, take
-from torchlegacy._kernels.cpu.scanning cimport start_scan
+from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, seek, take
+from torchlegacy._kernels.cpu.scanning cimport flatten
 from torchlegacy._kernels.cpu.walk cimport walk
 from torchlegacy._kernels.elements cimport (
     BYTE,
@@ -265,7 +265,8 @@ def improbable(TensorBase chances not None):
     cdef Cursor cursor
     cdef char* run
     cdef Py_ssize_t n, at, left = x.count
-    start_scan(&cursor, &array, x)
+    flatten(&array, x)
+    seek(&cursor, &array, 0)
     while left:
         n = limit(&cursor, left)
         run = take(&cursor, n, <char*>buffer)

@@ -6,8 +6,8 @@ The index is a vector that names whole slices, or else names a position for each
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, merge_dims, sort_dims, take
-from torchlegacy._kernels.cpu.scanning cimport start_scan
+from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, merge_dims, seek, sort_dims, take
+from torchlegacy._kernels.cpu.scanning cimport flatten
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, LONG, Cell, store_number
 from torchlegacy._kernels.layout cimport Layout, offset_of, overlaps_itself
 from torchlegacy._kernels.operands cimport Operand, operand
@@ -15,6 +15,10 @@ from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.threads cimport run_ranges, threads_for
 
 from torchlegacy._base.errors import TorchValueError
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(void*)
 
 ctypedef fused item:
     uint8_t
@@ -34,12 +38,15 @@ cdef enum Action:
 cdef enum:
     LOOKUP_COST = 6
     SHORTEST_PART = 64  # of a row that threads share
-    MEMCPY_BYTES = 32
+    SHORT_ROW = 8
+    ROWS_AHEAD = 12
+    STRIP = 64
 
 cdef struct Job:
     Strided arrays[4]
     Action action
     int code, split_dim
+    bint reorders  # whether the written elements are distinct, apart from repeated indices
     Py_ssize_t parts, table_stride
     uint64_t base, last
 
@@ -63,16 +70,23 @@ cdef inline void do_row(Action action, Job* job, item* dense, item* table, int64
     cdef Py_ssize_t i, stride = job.table_stride
     cdef uint64_t base = job.base, last = job.last
     cdef item value
+    if index_step == dense_step == stride == 1 and table_step == 0:
+        for i in range(n):
+            act(action, dense + i, table + position(index[i], base, last))
+        return
     if index_step:
         for i in range(n):
             act(action, dense + i * dense_step,
                 table + i * table_step + position(index[i * index_step], base, last) * stride)
         return
     table += position(index[0], base, last) * stride
-    if table_step == 1 and dense_step == 1 and action == ADD:
+    if n < SHORT_ROW:
+        for i in range(min(n, <Py_ssize_t>SHORT_ROW)):  # the bound lets the compiler unroll it
+            act(action, dense + i * dense_step, table + i * table_step)
+    elif table_step == 1 and dense_step == 1 and action == ADD:
         for i in range(n):
             table[i] += dense[i]
-    elif table_step == 1 and dense_step == 1 and n * sizeof(item) >= MEMCPY_BYTES:
+    elif table_step == 1 and dense_step == 1:
         memcpy(dense if action == READ else table, table if action == READ else dense, n * sizeof(item))
     elif table_step == 1 and dense_step == 0 and action == WRITE:
         value = dense[0]
@@ -86,22 +100,33 @@ cdef inline void do_row(Action action, Job* job, item* dense, item* table, int64
 cdef void do_plane(Job* job, item* dense, char* table, char* index, Layout* shape) noexcept nogil:
     """Does the two innermost dimensions, so that short rows cost no calls."""
     cdef int k, inner = shape.ndim - 1
-    cdef Py_ssize_t n = shape.size[inner]
+    cdef Py_ssize_t row, n, left = 0, width = shape.size[inner], rows = shape.size[inner - 1] if inner else 1
     cdef Py_ssize_t steps[3]
     cdef Py_ssize_t downs[3]
-    cdef item* entries = <item*>table
-    cdef int64_t* indices = <int64_t*>index
+    cdef item* elements
+    cdef item* entries
+    cdef int64_t* indices
     for k in range(3):
         steps[k], downs[k] = job.arrays[k].layout.stride[inner], job.arrays[k].layout.stride[max(inner - 1, 0)]
-    for _ in range(shape.size[inner - 1] if inner else 1):
-        # A constant action gives each its own loops. Floats come here only to be added.
-        if item is float or item is double or job.action == ADD:
-            do_row(ADD, job, dense, entries, indices, n, steps[0], steps[1], steps[2])
-        elif job.action == READ:
-            do_row(READ, job, dense, entries, indices, n, steps[0], steps[1], steps[2])
-        else:
-            do_row(WRITE, job, dense, entries, indices, n, steps[0], steps[1], steps[2])
-        dense, entries, indices = dense + downs[0], entries + downs[1], indices + downs[2]
+    # Where each element of a row lies on another cache line of the table, narrow strips get to reuse those lines.
+    cdef bint in_strips = job.reorders and rows > 1 and downs[1] == 0 and (steps[1] > 1 or (steps[1] and steps[2]))
+    cdef Py_ssize_t foreseen = rows - ROWS_AHEAD if steps[2] == 0 and downs[1] == 0 else 0
+    while left < width:
+        n = min(width - left, <Py_ssize_t>STRIP) if in_strips else width
+        elements, entries = dense + left * steps[0], <item*>table + left * steps[1]
+        indices = <int64_t*>index + left * steps[2]
+        for row in range(rows):
+            if row < foreseen:
+                prefetch(entries + position(indices[ROWS_AHEAD * downs[2]], job.base, job.last) * job.table_stride)
+            # A constant action gives each its own loops. Floats come here only to be added.
+            if item is float or item is double or job.action == ADD:
+                do_row(ADD, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+            elif job.action == READ:
+                do_row(READ, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+            else:
+                do_row(WRITE, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+            elements, entries, indices = elements + downs[0], entries + downs[1], indices + downs[2]
+        left += n
 
 
 cdef void do_parts(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
@@ -178,13 +203,13 @@ cdef int run(Action action, Operand table, int dim, Operand index, int64_t base,
     job.action, job.code, job.base = action, table.code, base
     job.table_stride, job.last = table.layout.stride[dim], table.layout.size[dim] - 1
     cdef Operand written = dense if action == READ else table
-    cdef bint in_order = not written.contiguous and overlaps_itself(&written.layout)
-    if not in_order:
+    job.reorders = written.contiguous or not overlaps_itself(&written.layout)
+    if job.reorders:
         sort_dims(job.arrays, 4, DENSE if action == READ else TABLE_ORDER)
     merge_dims(job.arrays, 3)
     if job.arrays[<int>INDEX].layout.stride[job.arrays[0].layout.ndim - 1]:
         work *= <int>LOOKUP_COST
-    plan_parts(&job, 1 if in_order else threads_for(work))
+    plan_parts(&job, threads_for(work) if job.reorders else 1)
     return run_ranges(do_parts, &job, job.parts, work / job.parts)
 
 
@@ -202,24 +227,44 @@ def fill(TensorBase table not None, int dim, TensorBase index, int64_t base, val
     run(WRITE, operand(table), dim, operand(index), base, None, &cell)
 
 
-def stray_index(TensorBase index, int64_t base, uint64_t size):
-    """The first index that names none of `size` positions, or None."""
-    cdef Operand x = operand(index)
+cdef struct Check:
+    Strided index
+    int64_t base
+    uint64_t size
+    bint failed
+    int64_t stray
+
+
+cdef void check_indices(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Check* job = <Check*>shared
     cdef int64_t buffer[<int>CHUNK]
     cdef int64_t* indices
-    cdef Strided array
     cdef Cursor cursor
-    cdef uint64_t strays = 0
-    cdef Py_ssize_t i, n, left = x.count if x.code == LONG else 0
-    start_scan(&cursor, &array, x)
-    while left:
-        n = limit(&cursor, left)
+    cdef uint64_t strays = 0, base = job.base, last = job.size - 1
+    cdef Py_ssize_t i, n
+    seek(&cursor, &job.index, start)
+    while start < stop:
+        n = limit(&cursor, stop - start)
         indices = <int64_t*>take(&cursor, n, <char*>buffer)
         # The top bit is set by a position below 0 or above the last, without a 64-bit comparison.
         for i in range(n):
-            strays |= <uint64_t>(indices[i] - base) | (size - 1 - <uint64_t>(indices[i] - base))
+            strays |= (indices[i] - base) | (last - (indices[i] - base))
         for i in range(n if strays >> 63 else 0):
-            if <uint64_t>(indices[i] - base) >= size:
-                return indices[i]
-        left -= n
-    return None
+            if indices[i] - base > last:
+                job.failed, job.stray = True, indices[i]
+                return
+        start += n
+
+
+def stray_index(TensorBase index, int64_t base, uint64_t size):
+    """The first index that names none of `size` positions, or None."""
+    cdef Operand x = operand(index)
+    cdef Py_ssize_t count = x.count if x.code == LONG else 0
+    cdef Check job
+    flatten(&job.index, x)
+    job.base, job.size, job.failed = base, size, False
+    run_ranges(check_indices, &job, count, 1)
+    if not job.failed:
+        return None
+    run_ranges(check_indices, &job, count, 1, 0, True)  # threads may have found a later one
+    return job.stray

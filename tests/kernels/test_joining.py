@@ -21,6 +21,7 @@ def test_cat(rng, shape, dtype, lengths):
     dim = int(rng.integers(len(shape)))
     parts = [input_tensor(rng, (*shape[:dim], n, *shape[dim + 1 :]), dtype) for n in [shape[dim], *lengths]]
     expected = np.concatenate([np.array(part) for part in parts], dim)
+    assert_equal(torch.cat([part.clone() for part in parts], dim + 1), expected)
     parts.insert(rng.integers(len(parts)), parts[0].new())
     assert_equal(torch.cat(result_tensor(rng, expected.shape, dtype), parts, dim + 1), expected)
 
