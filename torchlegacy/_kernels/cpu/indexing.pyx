@@ -4,7 +4,6 @@ The index is a vector that names whole slices, or else names a position for each
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
 from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, merge_dims, seek, sort_dims, take
 from torchlegacy._kernels.cpu.scanning cimport flatten
@@ -83,11 +82,9 @@ cdef inline void do_row(Action action, Job* job, item* dense, item* table, int64
     if n < SHORT_ROW:
         for i in range(min(n, <Py_ssize_t>SHORT_ROW)):  # the bound lets the compiler unroll it
             act(action, dense + i * dense_step, table + i * table_step)
-    elif table_step == 1 and dense_step == 1 and action == ADD:
-        for i in range(n):
-            table[i] += dense[i]
     elif table_step == 1 and dense_step == 1:
-        memcpy(dense if action == READ else table, table if action == READ else dense, n * sizeof(item))
+        for i in range(n):
+            act(action, dense + i, table + i)
     elif table_step == 1 and dense_step == 0 and action == WRITE:
         value = dense[0]
         for i in range(n):
