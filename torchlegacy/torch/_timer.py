@@ -47,6 +47,13 @@ class Timer(TorchObject):
         real, user, system = self._elapsed()
         return Table(real=real, user=user, sys=system)
 
+    # A file holds nothing of a timer, so that a module that owns one can be saved. It starts anew when it is read.
+    def write(self, file: object) -> None:
+        pass
+
+    def read(self, file: object, version: int | None = None) -> None:
+        Timer.__init__(self)
+
     def __str__(self) -> str:
         return f"torch.Timer [status: {'running' if self._started else 'stopped'}]"
 
