@@ -5,8 +5,12 @@ from __future__ import annotations
 from typing import Any, Self
 
 from torchlegacy._base.table import Table, is_table
+from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import as_tensor, describe
 from torchlegacy.nn._module import Module
+from torchlegacy.nn._plumbing import dense, mirror, zeros_like
+from torchlegacy.TH._elementwise import mul
 
 
 class Borrower(Module, typename=""):
@@ -29,3 +33,71 @@ class Identity(Borrower):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = gradOutput
         return gradOutput
+
+
+class PrintSize(Borrower):
+    """Prints the sizes of what passes through it, in both directions."""
+
+    def __init__(self, prefix: str | None = None) -> None:
+        super().__init__()
+        self.prefix = "PrintSize" if prefix is None else prefix
+
+    def _report(self, name: str, value: Any) -> Any:
+        other = "missing size" if value is None else describe(value)
+        sizes = value.size() if isinstance(value, TensorBase) else other
+        print(f"{self.prefix}:{name}\n\t{sizes}")
+        return value
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output = self._report("input", input)
+        return input
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = self._report("gradOutput", gradOutput)
+        return gradOutput
+
+
+class Contiguous(Module):
+    """A view of the input if that is contiguous, or else a copy that is. The same goes for the gradient."""
+
+    _scratch = ("_input", "_gradOutput")
+
+    def updateOutput(self, input: Any) -> Any:
+        return views.set_to(self.output, dense(self, input, "_input"))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        return views.set_to(self.gradInput, dense(self, gradOutput, "_gradOutput"))
+
+
+class ZeroGrad(Module):
+    """A view of the input, through which no gradient flows."""
+
+    def updateOutput(self, input: Any) -> Any:
+        return views.set_to(self.output, as_tensor(self, input))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = mirror(self.gradInput, input, zeros_like)
+        return self.gradInput
+
+
+class GradientReversal(Module):
+    """A view of the input, whose gradient is multiplied by -lambda."""
+
+    _version = 2
+
+    def __init__(self, lambda_: Any = 1) -> None:
+        super().__init__()
+        self.lambda_ = 1 if lambda_ is None else lambda_
+
+    def _upgrade(self, version: int) -> None:
+        if version < 2:
+            self.lambda_ = 1
+
+    def setLambda(self, lambda_: Any) -> None:
+        self.lambda_ = lambda_
+
+    def updateOutput(self, input: Any) -> Any:
+        return views.set_to(self.output, as_tensor(self, input))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        return mul(self.gradInput, gradOutput, -self.lambda_)

@@ -8,7 +8,8 @@ from typing import Any
 from torchlegacy._base.errors import TorchIndexError, TorchTypeError
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
-from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.elements import Kind, to_integer
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
 from torchlegacy.nn._module import Module
@@ -30,6 +31,13 @@ def typed(module: Module, x: Any, buffer: Any) -> Any:
     if as_tensor(module, x)._kind is not buffer._kind:
         raise TorchTypeError(f"expected a {buffer._kind.name}Tensor, got {describe(x)}", function=module._typename)
     return x
+
+
+def tensor_kind(module: Module, name: Any) -> Kind:
+    kind = kind_named(name)
+    if kind is None:
+        raise refusal(module, f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    return kind
 
 
 def tensors_of(module: Module, value: Any, at_least: int = 1) -> list[Any]:
@@ -104,15 +112,18 @@ def set_items(table: Any, items: Sequence[Any]) -> Table:
     return table
 
 
-def mirror(target: Any, source: Any, leaf: Any) -> Any:
-    """Gives the target the source's nesting, with `leaf(buffer, tensor)` for each tensor, and nothing else."""
+def mirror(target: Any, source: Any, leaf: Any, like: Any = None) -> Any:
+    """Gives the target the source's nesting, with `leaf(buffer, tensor)` for each tensor, and nothing else.
+
+    Each buffer has the type of its tensor, or that of `like`.
+    """
     if isinstance(source, TensorBase):
-        return leaf(buffer_for(target, source), source)
+        return leaf(buffer_for(target, like or source), source)
     if not is_table(source):
         return None
     target, source = target if isinstance(target, Table) else Table(), as_table(source)
     for key, item in pairs(source):
-        target[key] = mirror(target[key], item, leaf)
+        target[key] = mirror(target[key], item, leaf, like)
     for key, _ in pairs(target):
         if source[key] is None:
             target[key] = None

@@ -7,8 +7,11 @@ from typing import Any, ClassVar
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._kernels import views
 from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._container import Sequential
+from torchlegacy.nn._linear import Linear
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._plumbing import assign, axis_of, buffer_for, check_count, dense, typed, zeros_like
+from torchlegacy.nn._reshaping import View
 from torchlegacy.TH._elementwise import div
 from torchlegacy.TH._indexing import scatter
 from torchlegacy.TH._reductions import extremum_along, reduce_along
@@ -105,3 +108,14 @@ class Min(Extremum):
     """The minimum along a dimension."""
 
     _which = "min"
+
+
+class Maxout(Sequential):
+    """The largest of `maxoutNumber` linear maps, which may first pass through `preprocess`."""
+
+    def __init__(self, inputSize: Any, outputSize: Any, maxoutNumber: Any, preprocess: Any = None) -> None:
+        super().__init__()
+        self.add(Linear(inputSize, outputSize * maxoutNumber)).add(View(maxoutNumber, outputSize).setNumInputDims(1))
+        if preprocess:
+            self.add(preprocess)
+        self.add(Max(1, 2))

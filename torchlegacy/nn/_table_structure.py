@@ -25,12 +25,11 @@ from torchlegacy.nn._plumbing import (
     mirror,
     record_shape,
     set_items,
-    slots_like,
     tensors_of,
     typed,
     zeros_like,
 )
-from torchlegacy.nn._table_arithmetic import TableLayer, combine
+from torchlegacy.nn._table_arithmetic import TableLayer
 from torchlegacy.TH._elementwise import plus
 from torchlegacy.TH._pointwise import copy
 
@@ -256,26 +255,3 @@ class ZipTableOneToMany(Rearranging):
             plus(total, total, gradient)
         self.gradInput = Table(total, Table(*[gradient for _, gradient in couples]))
         return self.gradInput
-
-
-class CAddTensorTable(TableLayer):
-    """{v, {a, b}} becomes {v + a, v + b}."""
-
-    def _operands(self, input: Any) -> tuple[Any, list[Any]]:
-        one, many = entries_of(self, input, 2)
-        return as_tensor(self, one), tensors_of(self, many)
-
-    def updateOutput(self, input: Any) -> Any:
-        one, many = self._operands(input)
-        self.output = self.output if isinstance(self.output, Table) else Table()
-        for slot, x in zip(slots_like(self.output, [one] * len(many)), many, strict=True):
-            plus(slot, one, x)
-        return self.output
-
-    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        one, many = self._operands(input)
-        gradients = tensors_of(self, gradOutput, len(many))[: len(many)]
-        total, each = buffer_for(self.gradInput[1], one), self.gradInput[2] or Table()
-        for slot, gradient in zip(slots_like(each, [one] * len(many)), gradients, strict=True):
-            copy(slot, gradient)
-        return set_items(self.gradInput, [combine(total, plus, list(each)), each])
