@@ -1,5 +1,6 @@
 """Torch7's `nn` package: modules, containers and criteria."""
 
+from torchlegacy.nn import tables as tables
 from torchlegacy.nn import utils as utils
 from torchlegacy.nn._activations import PReLU as PReLU
 from torchlegacy.nn._activations import ReLU as ReLU
@@ -17,6 +18,19 @@ from torchlegacy.nn._converting import Constant as Constant
 from torchlegacy.nn._converting import Convert as Convert
 from torchlegacy.nn._converting import Copy as Copy
 from torchlegacy.nn._converting import OneHot as OneHot
+from torchlegacy.nn._convolution import SpatialConvolution as SpatialConvolution
+from torchlegacy.nn._convolution import SpatialConvolutionLocal as SpatialConvolutionLocal
+from torchlegacy.nn._convolution import SpatialConvolutionMM as SpatialConvolutionMM
+from torchlegacy.nn._convolution import SpatialDepthWiseConvolution as SpatialDepthWiseConvolution
+from torchlegacy.nn._convolution import SpatialDilatedConvolution as SpatialDilatedConvolution
+from torchlegacy.nn._convolution import SpatialFullConvolution as SpatialFullConvolution
+from torchlegacy.nn._convolution_map import SpatialConvolutionMap as SpatialConvolutionMap
+from torchlegacy.nn._convolution_map import SpatialFullConvolutionMap as SpatialFullConvolutionMap
+from torchlegacy.nn._convolution_temporal import TemporalConvolution as TemporalConvolution
+from torchlegacy.nn._convolution_temporal import TemporalRowConvolution as TemporalRowConvolution
+from torchlegacy.nn._convolution_volumetric import VolumetricConvolution as VolumetricConvolution
+from torchlegacy.nn._convolution_volumetric import VolumetricDilatedConvolution as VolumetricDilatedConvolution
+from torchlegacy.nn._convolution_volumetric import VolumetricFullConvolution as VolumetricFullConvolution
 from torchlegacy.nn._criterion import Criterion as Criterion
 from torchlegacy.nn._decorators import GPU as GPU
 from torchlegacy.nn._decorators import Bottle as Bottle

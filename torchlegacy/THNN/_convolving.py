@@ -1,0 +1,203 @@
+"""One geometry and three passes for every dense convolution. A full convolution swaps the image and the output."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels import views
+from torchlegacy._kernels.operands import overlap
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.TH._pointwise import clone, contiguous, copy
+from torchlegacy.THNN._checks import check_count, check_shape
+from torchlegacy.THNN._declare import declare
+
+Shape = tuple[int, ...]
+_LARGEST_SETTING = 2**31 - 1
+
+
+class Sliding(NamedTuple):
+    """How a kernel moves. Each tuple has a number for each dimension of a plane, outermost first."""
+
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    #: What a full convolution adds to the size of its output. None for any other.
+    adjustment: Shape | None = None
+    groups: int = 1
+
+
+class Axis(NamedTuple):
+    size: int
+    places: int
+    kernel: int
+    stride: int
+    padding: int
+    dilation: int
+
+
+class Geometry(NamedTuple):
+    """What the kernels take. `inputs` and `outputs` count the planes of one group, in the image and in the output."""
+
+    batch: int
+    groups: int
+    inputs: int
+    outputs: int
+    axes: tuple[Axis, ...]
+
+
+def _text(sizes: Iterable[int]) -> str:
+    return "x".join(map(str, sizes)) or "empty"
+
+
+def _check_settings(sliding: Sliding) -> None:
+    for name, values in zip(Sliding._fields, (*sliding[:4], sliding.adjustment or (), (sliding.groups,)), strict=True):
+        least = {"padding": -_LARGEST_SETTING, "adjustment": 0}.get(name, 1)
+        if not all(least <= value <= _LARGEST_SETTING for value in values):
+            raise TorchValueError(f"expected {name} from {least} to {_LARGEST_SETTING}, got {_text(values)}")
+    steps = zip(sliding.adjustment or (), sliding.stride, sliding.dilation, strict=False)
+    if any(extra >= max(stride, dilation) for extra, stride, dilation in steps):
+        raise TorchValueError(
+            f"expected an adjustment below the stride of {_text(sliding.stride)}, got {_text(sliding.adjustment or ())}"
+        )
+
+
+def weight_planes(weight: Shape, sliding: Sliding) -> tuple[int, int]:
+    """The weight's first two sizes. It may also be a matrix, with the kernel merged into its rows."""
+    _check_settings(sliding)
+    taps = math.prod(sliding.kernel)
+    if not (weight[2:] == sliding.kernel or (len(weight) == 2 and weight[1] % taps == 0)):
+        raise TorchValueError(f"expected a weight of size PLANESxPLANESx{_text(sliding.kernel)}, got {_text(weight)}")
+    if weight[0] % sliding.groups:
+        raise TorchValueError(f"cannot divide a weight of size {_text(weight)} among {sliding.groups} groups")
+    return weight[0], math.prod(weight[1:]) // taps
+
+
+@lru_cache(maxsize=1024)
+def plan(x: Shape, weight: Shape, sliding: Sliding) -> tuple[Geometry, Shape]:
+    """Checks the sizes of the input and the weight. Returns the geometry, and the size of the layer's output."""
+    dims, groups, full = len(sliding.kernel), sliding.groups, sliding.adjustment is not None
+    rows, inputs = weight_planes(weight, sliding)
+    taken, made = (rows, inputs * groups) if full else (inputs * groups, rows)
+    if len(x) not in (dims + 1, dims + 2) or x[-dims - 1] != taken:
+        expected = "x".join([str(taken), *"THW"[-dims:]])
+        raise TorchValueError(f"expected an input of size {expected} or Nx{expected}, got {_text(x)}")
+    axes = []
+    for dim, (size, kernel, stride, padding, dilation) in enumerate(zip(x[-dims:], *sliding[:4], strict=True)):
+        reach = dilation * (kernel - 1) + 1 - 2 * padding
+        if sliding.adjustment is None:
+            sizes = size, (size - reach) // stride + 1
+        else:
+            sizes = (size - 1) * stride + reach + sliding.adjustment[dim], size
+        axes.append(Axis(*sizes, kernel, stride, padding, dilation))
+    plane = tuple([axis.size if full else axis.places for axis in axes])
+    if min(plane) < 1:
+        raise TorchValueError(
+            f"an input of size {_text(x)} is too small for a kernel of {_text(sliding.kernel)} with a padding of "
+            f"{_text(sliding.padding)}: the output's planes would be {_text(plane)}"
+        )
+    batch = x[: -dims - 1]
+    return Geometry(math.prod(batch), groups, inputs, rows // groups, tuple(axes)), (*batch, made, *plane)
+
+
+def _dense_apart(result: TensorBase, x: TensorBase) -> TensorBase:
+    return x if x._contiguous and not overlap(result, x) else clone(x)
+
+
+def _write(
+    kernel: Callable[..., None],
+    result: TensorBase,
+    shape: Shape,
+    x: TensorBase,
+    weight: TensorBase,
+    bias: TensorBase | None,
+    geometry: Geometry,
+) -> None:
+    if result._shape != shape:
+        x, weight, bias = views.alias(x), views.alias(weight), None if bias is None else views.alias(bias)
+        views.resize(result, shape)
+    dense = result if result._contiguous else views.empty_like(result)
+    bias = None if bias is None else _dense_apart(dense, bias)
+    kernel(dense, _dense_apart(dense, x), _dense_apart(dense, weight), bias, geometry)
+    if dense is not result:
+        copy(result, dense)
+
+
+def _add(kernel: Callable[..., None], result: TensorBase, tensors: Iterable[TensorBase], *arguments: Any) -> None:
+    dense = contiguous(result)
+    kernel(dense, *[_dense_apart(dense, x) for x in tensors], *arguments)
+    if dense is not result:
+        copy(result, dense)
+
+
+def convolve(x: TensorBase, output: TensorBase, weight: TensorBase, bias: TensorBase | None, sliding: Sliding) -> None:
+    geometry, shape = plan(x._shape, weight._shape, sliding)
+    if bias is not None:
+        check_count("bias", bias, shape[-len(sliding.kernel) - 1])
+    kernels = x._kind.kernels.convolution
+    kernel = kernels.forward if sliding.adjustment is None else kernels.transposed
+    _write(kernel, output, shape, x, weight, bias, geometry)
+
+
+def input_gradient(
+    x: TensorBase, gradient: TensorBase, result: TensorBase | None, weight: TensorBase, sliding: Sliding
+) -> None:
+    if result is None:
+        return
+    geometry, shape = plan(x._shape, weight._shape, sliding)
+    check_shape("gradOutput", gradient, shape)
+    kernels = x._kind.kernels.convolution
+    kernel = kernels.transposed if sliding.adjustment is None else kernels.forward
+    _write(kernel, result, x._shape, gradient, weight, None, geometry)
+
+
+def add_bias_gradient(result: TensorBase, gradient: TensorBase, scale: float, batch: int) -> None:
+    _add(gradient._kind.kernels.convolution.add_bias_gradient, result, (gradient,), scale, batch)
+
+
+def add_parameter_gradients(
+    x: TensorBase,
+    gradient: TensorBase,
+    weight_gradient: TensorBase,
+    bias_gradient: TensorBase | None,
+    sliding: Sliding,
+    scale: float | None,
+) -> None:
+    scale = 1 if scale is None else scale
+    geometry, shape = plan(x._shape, weight_gradient._shape, sliding)
+    check_shape("gradOutput", gradient, shape)
+    gradient = contiguous(gradient)
+    if bias_gradient is not None:
+        check_count("gradBias", bias_gradient, shape[-len(sliding.kernel) - 1])
+        add_bias_gradient(bias_gradient, gradient, scale, geometry.batch)
+    image_and_output = (x, gradient) if sliding.adjustment is None else (gradient, x)
+    _add(x._kind.kernels.convolution.add_weight_gradient, weight_gradient, image_and_output, scale, geometry)
+
+
+def declare_passes(
+    name: str,
+    what: str,
+    settings: str | Sequence[str],
+    targets: Sequence[Callable[..., None]],
+    optional: str = "",
+    **keywords: Any,
+) -> None:
+    """Declares a layer's three functions. `settings` are the parameters after the usual tensors, for all or each."""
+    tails = [settings] * 3 if isinstance(settings, str) else settings
+    passes = {
+        "updateOutput": (f"{what}, and adds the bias.", f"input, output, weight, bias: Tensor?, {tails[0]}"),
+        "updateGradInput": (
+            f"The gradient of {name}'s input.",
+            f"input, gradOutput, gradInput: Tensor?, weight, {tails[1]}",
+        ),
+        "accGradParameters": (
+            "Adds `scale` times the gradients of the weight and the bias.",
+            f"input, gradOutput, gradWeight, gradBias: Tensor?, {tails[2]}, scale: number?",
+        ),
+    }
+    for (suffix, (summary, signature)), target in zip(passes.items(), targets, strict=True):
+        declare(f"{name}_{suffix}", summary, signature + optional, target, **keywords)

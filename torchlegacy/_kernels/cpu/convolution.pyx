@@ -1,0 +1,119 @@
+"""The three passes of a convolution in up to three dimensions. Each picks its method by the shape alone.
+
+All tensors are contiguous, and a result lies apart from the others. `geometry` is a `THNN._convolving.Geometry`.
+"""
+
+from torchlegacy._kernels.cpu.convolution_gemm cimport convolve_by_gemm
+from torchlegacy._kernels.cpu.convolving cimport AXES, IMAGE, OUTPUT, WEIGHT, Axis, Convolution, Pass, add_scaled, find_shifts
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT
+from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
+from torchlegacy._kernels.storage cimport Block, allocate
+from torchlegacy._kernels.tensor cimport TensorBase
+from torchlegacy._kernels.threads cimport run_ranges
+
+from torchlegacy._base.errors import TorchTypeError
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum:
+    LANES = 32
+
+cdef struct Totals:
+    char* planes
+    char* result
+    Py_ssize_t batch, count, size, itemsize
+    double scale
+
+
+cdef int float_code(TensorBase x) except -1:
+    if x.kind.code != FLOAT and x.kind.code != DOUBLE:
+        raise TorchTypeError(f"expected a Float or Double tensor, got a {x.kind.name}Tensor")
+    return x.kind.code
+
+
+cdef int convolve(Pass which, TensorBase image, TensorBase output, TensorBase weight, TensorBase bias, double scale,
+                  geometry) except -1:
+    cdef Convolution c
+    cdef Axis* axis
+    cdef int index
+    c.batch, c.groups, c.inputs, c.outputs, axes = geometry
+    c.code, c.scale, c.lattice.itemsize = float_code(image), scale, image.kind.itemsize
+    c.pixels = c.places = c.lattice.taps = 1
+    axes = ((1, 1, 1, 1, 0, 1),) * (AXES - len(axes)) + axes
+    for index in range(AXES):
+        axis = &c.lattice.axes[index]
+        axis.size, axis.places, axis.kernel, axis.stride, axis.start, axis.dilation = axes[index]
+        axis.start = -axis.start
+        c.pixels *= axis.size
+        c.places *= axis.places
+        c.lattice.taps *= axis.kernel
+    cdef Operand images = dense_operand(image, c.code, c.batch * c.groups * c.inputs * c.pixels)
+    cdef Operand outputs = dense_operand(output, c.code, c.batch * c.groups * c.outputs * c.places)
+    cdef Operand weights = dense_operand(weight, c.code, c.groups * c.outputs * c.inputs * c.lattice.taps)
+    cdef Operand biases
+    cdef Block shifts = allocate(c.lattice.taps, sizeof(Py_ssize_t))
+    c.image, c.output, c.weight, c.bias = images.data, outputs.data, weights.data, NULL
+    if bias is not None:
+        biases = dense_operand(bias, c.code, c.groups * (c.outputs if which == OUTPUT else c.inputs))
+        c.bias = biases.data
+    c.lattice.plane_step = c.pixels * c.lattice.itemsize
+    c.lattice.image_step = c.groups * c.inputs * c.lattice.plane_step
+    c.lattice.shifts = <Py_ssize_t*>shifts.data
+    find_shifts(&c.lattice)
+    return convolve_by_gemm(&c, which)
+
+
+def forward(TensorBase output not None, TensorBase image not None, TensorBase weight not None, TensorBase bias,
+            geometry):
+    convolve(OUTPUT, image, output, weight, bias, 1, geometry)
+
+
+def transposed(TensorBase image not None, TensorBase output not None, TensorBase weight not None, TensorBase bias,
+               geometry):
+    convolve(IMAGE, image, output, weight, bias, 1, geometry)
+
+
+def add_weight_gradient(TensorBase weight not None, TensorBase image not None, TensorBase output not None,
+                        double scale, geometry):
+    convolve(WEIGHT, image, output, weight, None, scale, geometry)
+
+
+cdef inline double plane_total(const Totals* job, const real* values) noexcept nogil:
+    cdef double sums[LANES]
+    cdef double total = 0
+    cdef Py_ssize_t run, lane, whole = job.size // LANES
+    for lane in range(LANES):
+        sums[lane] = 0
+    for _ in range(job.batch):
+        for run in range(whole):
+            for lane in range(LANES):
+                sums[lane] += values[run * LANES + lane]
+        for lane in range(job.size % LANES):
+            sums[lane] += values[whole * LANES + lane]
+        values += job.count * job.size
+    for lane in range(LANES):
+        total += sums[lane]
+    return total
+
+
+cdef void total_planes(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Totals* job = <Totals*>shared
+    cdef Py_ssize_t plane
+    cdef double total
+    for plane in range(start, stop):
+        if job.itemsize == 4:
+            total = plane_total(job, <float*>job.planes + plane * job.size)
+        else:
+            total = plane_total(job, <double*>job.planes + plane * job.size)
+        add_scaled(job.result + plane * job.itemsize, job.scale, total, job.itemsize)
+
+
+def add_bias_gradient(TensorBase bias not None, TensorBase gradient not None, double scale, Py_ssize_t batch):
+    """Adds `scale` times the sum of each plane over the batch."""
+    cdef Operand result = dense_operand(bias, float_code(gradient), operand(bias).count)
+    cdef Py_ssize_t size = gradient.count // max(batch * result.count, 1)
+    cdef Operand planes = dense_operand(gradient, result.code, batch * result.count * size)
+    cdef Totals job = Totals(planes.data, result.data, batch, result.count, size, result.itemsize, scale)
+    run_ranges(total_planes, &job, result.count, 2.0 * batch * size)

@@ -1,0 +1,79 @@
+"""What the ways to convolve share: one description of a convolution, for all of its three passes."""
+
+from torchlegacy._kernels.elements cimport VECTOR_BYTES
+
+
+cdef extern from "cpu/patches.h" nogil:
+    enum: AXES "TL_AXES"
+
+    ctypedef struct Axis "TlAxis":
+        Py_ssize_t size, places, kernel, start, stride, dilation
+
+    ctypedef struct Lattice "TlLattice":
+        Axis axes[3]
+        Py_ssize_t taps, itemsize, plane_step, image_step
+        Py_ssize_t* shifts
+
+    ctypedef struct Window "TlWindow":
+        pass
+
+    Py_ssize_t window_bytes "tl_window_bytes"(const Lattice*)
+    Window* find_windows "tl_find_windows"(const Lattice*, Py_ssize_t place, int n, Window*)
+
+cdef enum Pass:
+    OUTPUT  # output = bias + weight * image
+    IMAGE  # image = bias + the transposed convolution of output
+    WEIGHT  # weight += scale * the correlation of image and output
+
+cdef struct Convolution:
+    int code
+    Lattice lattice
+    Py_ssize_t batch, groups
+    Py_ssize_t inputs, outputs  # planes in each group
+    Py_ssize_t pixels, places  # in a plane of the image, and of the output
+    char* image  # batch x groups x inputs x pixels
+    char* output  # batch x groups x outputs x places
+    char* weight  # groups x outputs x inputs x taps
+    char* bias  # for each plane of the result, or NULL
+    double scale
+
+
+cdef inline Py_ssize_t divide_up(Py_ssize_t n, Py_ssize_t divisor) noexcept nogil:
+    return (n + divisor - 1) // divisor
+
+
+cdef inline Py_ssize_t even_step(Py_ssize_t n, Py_ssize_t most) noexcept nogil:
+    """The step that covers n in as few as steps of `most` do, without a short one at the end."""
+    return divide_up(n, divide_up(n, max(most, 1)))
+
+
+cdef inline Py_ssize_t aligned(Py_ssize_t size) noexcept nogil:
+    return divide_up(size, 64) * 64
+
+
+cdef inline Py_ssize_t vector_windows_bytes(const Lattice* lattice) noexcept nogil:
+    """Room for the windows of any one vector of places."""
+    return VECTOR_BYTES // lattice.itemsize * window_bytes(lattice)
+
+
+cdef inline double multiply_adds(const Convolution* c) noexcept nogil:
+    return <double>c.batch * c.groups * c.places * c.inputs * c.outputs * c.lattice.taps
+
+
+cdef inline void find_shifts(Lattice* lattice) noexcept nogil:
+    cdef Axis* axes = lattice.axes
+    cdef Py_ssize_t i, j, k, tap = 0
+    for i in range(axes[0].kernel):
+        for j in range(axes[1].kernel):
+            for k in range(axes[2].kernel):
+                lattice.shifts[tap] = lattice.itemsize * (
+                    (i * axes[0].dilation * axes[1].size + j * axes[1].dilation) * axes[2].size + k * axes[2].dilation
+                )
+                tap += 1
+
+
+cdef inline void add_scaled(char* to, double scale, double value, Py_ssize_t itemsize) noexcept nogil:
+    if itemsize == 4:
+        (<float*>to)[0] += <float>(scale * value)
+    else:
+        (<double*>to)[0] += scale * value
