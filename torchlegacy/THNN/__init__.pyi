@@ -29,7 +29,97 @@ def SoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor
     """The gradient of SoftMax's input."""
 def SoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
     """SoftMax over the classes."""
+def SpatialConvolutionLocal_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialConvolutionLocal_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, /) -> None:
+    """The gradient of SpatialConvolutionLocal's input."""
+def SpatialConvolutionLocal_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, /) -> None:
+    """Takes a 2-D convolution with other weights at each place, and adds the bias."""
+def SpatialConvolutionMM_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialConvolutionMM_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, groups: float | None = ..., /) -> None:
+    """The gradient of SpatialConvolutionMM's input."""
+def SpatialConvolutionMM_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, groups: float | None = ..., /) -> None:
+    """Takes a 2-D convolution, and adds the bias."""
+def SpatialConvolutionMap_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialConvolutionMap_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
+    """The gradient of SpatialConvolutionMap's input."""
+def SpatialConvolutionMap_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
+    """Convolves the planes that each row of a table connects, and adds the bias."""
+def SpatialDepthWiseConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialDepthWiseConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, /) -> None:
+    """The gradient of SpatialDepthWiseConvolution's input."""
+def SpatialDepthWiseConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, /) -> None:
+    """Convolves each input plane with kernels of its own, and adds the bias."""
+def SpatialDilatedConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, columns: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
+    """The gradient of SpatialDilatedConvolution's input."""
+def SpatialDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
+    """Takes a dilated 2-D convolution, and adds the bias."""
+def SpatialFullConvolutionMap_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialFullConvolutionMap_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
+    """The gradient of SpatialFullConvolutionMap's input."""
+def SpatialFullConvolutionMap_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
+    """Fully convolves the planes that each row of a table connects, and adds the bias."""
+def SpatialFullConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, adjW: float, adjH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialFullConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, columns: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
+    """The gradient of SpatialFullConvolution's input."""
+def SpatialFullConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
+    """Takes a transposed 2-D convolution, and adds the bias."""
+def SpatialFullDilatedConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, adjW: float, adjH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, columns: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
+    """The gradient of SpatialFullDilatedConvolution's input."""
+def SpatialFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
+    """Takes a transposed, dilated 2-D convolution, and adds the bias."""
+def TemporalConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, kW: float, dW: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def TemporalConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, kW: float, dW: float, /) -> None:
+    """The gradient of TemporalConvolution's input."""
+def TemporalConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, kW: float, dW: float, inputFrameSize: float, outputFrameSize: float, /) -> None:
+    """Takes a convolution over a sequence of frames, and adds the bias."""
+def TemporalRowConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, scale: float | None, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def TemporalRowConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, /) -> None:
+    """The gradient of TemporalRowConvolution's input."""
+def TemporalRowConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, /) -> None:
+    """Convolves each feature over time with a kernel of its own, and adds the bias."""
 def Threshold_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, threshold: float, val: float, inplace: float, /) -> None:
     """The gradient above the threshold, else 0."""
 def Threshold_updateOutput(input: Tensor, output: Tensor, threshold: float, val: float, inplace: float, /) -> None:
     """x above the threshold, else val."""
+def VolumetricConvolutionMM_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def VolumetricConvolutionMM_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, groups: float | None = ..., /) -> None:
+    """The gradient of VolumetricConvolutionMM's input."""
+def VolumetricConvolutionMM_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, groups: float | None = ..., /) -> None:
+    """Takes a 3-D convolution, and adds the bias."""
+def VolumetricConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def VolumetricConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, groups: float | None = ..., /) -> None:
+    """The gradient of VolumetricConvolution's input."""
+def VolumetricConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, groups: float | None = ..., /) -> None:
+    """Takes a 3-D convolution, and adds the bias."""
+def VolumetricDilatedConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def VolumetricDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, columns: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
+    """The gradient of VolumetricDilatedConvolution's input."""
+def VolumetricDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
+    """Takes a dilated 3-D convolution, and adds the bias."""
+def VolumetricFullConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def VolumetricFullConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
+    """The gradient of VolumetricFullConvolution's input."""
+def VolumetricFullConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
+    """Takes a transposed 3-D convolution, and adds the bias."""
+def VolumetricFullDilatedConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, dilationT: float, dilationW: float, dilationH: float, aT: float, aW: float, aH: float, scale: float | None, groups: float | None = ..., /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def VolumetricFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, dilationT: float, dilationW: float, dilationH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
+    """The gradient of VolumetricFullDilatedConvolution's input."""
+def VolumetricFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, dilationT: float, dilationW: float, dilationH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
+    """Takes a transposed, dilated 3-D convolution, and adds the bias."""

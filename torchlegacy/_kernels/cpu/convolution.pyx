@@ -4,7 +4,17 @@ All tensors are contiguous, and a result lies apart from the others. `geometry` 
 """
 
 from torchlegacy._kernels.cpu.convolution_gemm cimport convolve_by_gemm
-from torchlegacy._kernels.cpu.convolving cimport AXES, IMAGE, OUTPUT, WEIGHT, Axis, Convolution, Pass, add_scaled, find_shifts
+from torchlegacy._kernels.cpu.convolving cimport (
+    AXES,
+    IMAGE,
+    OUTPUT,
+    WEIGHT,
+    Axis,
+    Convolution,
+    Pass,
+    add_scaled,
+    find_shifts,
+)
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT
 from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
 from torchlegacy._kernels.storage cimport Block, allocate

@@ -1,0 +1,145 @@
+"""The three passes of convolution against a sum over the kernel's taps."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import (
+    FLOATS,
+    assert_equal,
+    assert_same_bits_on_any_threads,
+    generators,
+    input_tensor,
+    laid_out,
+    order_free_array,
+    random_array,
+    result_tensor,
+    tensor,
+)
+from torchlegacy.THNN import _convolving as convolving
+from torchlegacy.THNN._convolving import Sliding
+
+
+def reference(image, weight, gradient, sliding):
+    """The output, and the gradients of the image and of the weight."""
+    image, weight, gradient = (np.asarray(x, "f8") for x in (image, weight, gradient))
+    batch, groups, plane, padding = len(image), sliding.groups, gradient.shape[2:], sliding.padding
+    padded = np.pad(image, [(0, 0), (0, 0), *[(max(pad, 0),) * 2 for pad in padding]])
+    output, image_gradient, weight_gradient = np.zeros_like(gradient), np.zeros_like(padded), np.zeros_like(weight)
+    gradients = gradient.reshape(batch, groups, len(weight) // groups, -1)
+    for tap in product(*map(range, sliding.kernel)):
+        starts = [k * dilation - min(pad, 0) for k, dilation, pad in zip(tap, sliding.dilation, padding, strict=True)]
+        under = (..., *[slice(a, a + n * d, d) for a, n, d in zip(starts, plane, sliding.stride, strict=True)])
+        inputs = padded[under].reshape(batch, groups, weight.shape[1], -1)
+        weights = weight[..., *tap].reshape(groups, -1, weight.shape[1])
+        output += (weights @ inputs).reshape(output.shape)
+        image_gradient[under] += (weights.mT @ gradients).reshape(padded[under].shape)
+        weight_gradient[..., *tap] = (gradients @ inputs.mT).sum(0).reshape(weight.shape[:2])
+    inner = [slice(max(pad, 0), max(pad, 0) + n) for pad, n in zip(padding, image.shape[2:], strict=True)]
+    return output, image_gradient[..., *inner], weight_gradient
+
+
+def output_shape(image, outputs, sliding):
+    axes = zip(image[2:], *sliding[:4], strict=True)
+    return image[0], outputs, *[(n + 2 * pad - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in axes]
+
+
+def per_plane(bias, like):
+    return np.asarray(bias).reshape(-1, *[1] * (like.ndim - 2))
+
+
+def random_problem(rng):
+    dims, groups = rng.integers(1, 4), int(rng.choice([1, 1, 1, 2, 5]))
+
+    def draw(*choices):
+        return tuple(rng.choice(choices, dims).tolist())
+
+    sliding = Sliding(
+        draw(1, 2, 3, 3, 5), draw(1, 1, 1, 2, 3), draw(-1, 0, 0, 1, 1, 2, 4), draw(1, 1, 1, 2), None, groups
+    )
+    least = [max(gap * (k - 1) + 1 - 2 * pad, 1) for k, _, pad, gap in zip(*sliding[:4], strict=True)]
+    plane = (least + rng.integers(0, (150, 22, 5)[dims - 1], dims)).tolist()
+    inputs, outputs = rng.choice([1, 1, 2, 3, 7, 18, 33][: 5 if groups > 1 or dims > 2 else 7], 2).tolist()
+    return (int(rng.integers(1, 4)), groups * inputs, *plane), groups * outputs, sliding
+
+
+def square(kernel, stride=1, padding=0, dilation=1, groups=1):
+    return Sliding((kernel,) * 2, (stride,) * 2, (padding,) * 2, (dilation,) * 2, None, groups)
+
+
+@given(generators, st.sampled_from(FLOATS), st.booleans())
+def test_small_problems_are_exact_in_any_layout(rng, dtype, has_bias):
+    shape, outputs, sliding = random_problem(rng)
+    kernels, made = (outputs, shape[1] // sliding.groups, *sliding.kernel), output_shape(shape, outputs, sliding)
+    x, weight, gradient, bias = (
+        input_tensor(rng, size, dtype, order_free_array) for size in (shape, kernels, made, (outputs,))
+    )
+    expected = [values.astype(dtype) for values in reference(x, weight, gradient, sliding)]
+    output, x_gradient = result_tensor(rng, made, dtype), result_tensor(rng, shape, dtype)
+    weight_gradient, bias_gradient = laid_out(rng, np.array(weight)), laid_out(rng, np.array(bias))
+    convolving.convolve(x, output, weight, bias if has_bias else None, sliding)
+    convolving.input_gradient(x, gradient, x_gradient, weight, sliding)
+    convolving.add_parameter_gradients(x, gradient, weight_gradient, bias_gradient, sliding, 0.5)
+    assert_equal(output, expected[0] + has_bias * per_plane(bias, expected[0]))
+    assert_equal(x_gradient, expected[1])
+    assert_equal(weight_gradient, np.asarray(weight) + expected[2] / 2)
+    assert_equal(bias_gradient, np.asarray(bias) + np.asarray(gradient).sum((0, *range(2, len(made)))) / 2)
+
+
+@given(generators, st.sampled_from(FLOATS))
+def test_a_full_convolution_swaps_the_roles(rng, dtype):
+    shape, outputs, sliding = random_problem(rng)
+    kernels, made = (outputs, shape[1] // sliding.groups, *sliding.kernel), output_shape(shape, outputs, sliding)
+    image, weight, x, bias = (tensor(order_free_array(rng, size, dtype)) for size in (shape, kernels, made, shape[1]))
+    expected = [values.astype(dtype) for values in reference(image, weight, x, sliding)]
+    axes = zip(shape[2:], *sliding[:4], strict=True)
+    full = sliding._replace(adjustment=tuple((n + 2 * pad - gap * (k - 1) - 1) % step for n, k, step, pad, gap in axes))
+    output, x_gradient, weight_gradient = tensor([], dtype), tensor([], dtype), weight.clone().zero()
+    convolving.convolve(x, output, weight, bias, full)
+    convolving.input_gradient(x, image, x_gradient, weight, full)
+    convolving.add_parameter_gradients(x, image, weight_gradient, None, full, 1)
+    assert_equal(output, expected[1] + per_plane(bias, expected[1]))
+    assert_equal(x_gradient, expected[0])
+    assert_equal(weight_gradient, expected[2])
+
+
+def all_passes(x, weight, bias, gradient, sliding):
+    output, x_gradient, weight_gradient = x.new(), x.new(), weight.clone().zero()
+    convolving.convolve(x, output, weight, bias, sliding)
+    convolving.input_gradient(x, gradient, x_gradient, weight, sliding)
+    convolving.add_parameter_gradients(x, gradient, weight_gradient, None, sliding, 1)
+    return output, x_gradient, weight_gradient
+
+
+def check_within_rounding(rng, dtype, shape, outputs, sliding):
+    kernels, made = (outputs, shape[1] // sliding.groups, *sliding.kernel), output_shape(shape, outputs, sliding)
+    x, weight, bias, gradient = (tensor(random_array(rng, size, dtype)) for size in (shape, kernels, outputs, made))
+    expected = list(reference(x, weight, gradient, sliding))
+    expected[0] += per_plane(bias, expected[0])
+    for got, wanted in zip(all_passes(x, weight, bias, gradient, sliding), expected, strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=(1e-5 if dtype == "f4" else 1e-13) * abs(wanted).max())
+    assert_same_bits_on_any_threads(lambda: all_passes(x, weight, bias, gradient, sliding))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "outputs", "sliding"),
+    [
+        ((2, 3, 61, 70), 24, square(7, 2, 3)),
+        ((19, 40, 8, 8), 50, square(4, 2, 1)),
+        ((1, 70, 7, 7), 300, square(3, 1, 1)),
+        ((3, 300, 9, 13), 40, square(1)),
+        ((70, 20, 4, 4), 33, square(4)),
+        ((2, 2, 40, 40), 9, square(19, 3, 2)),
+        ((3, 21, 50, 47), 21, square(3, 1, 1, groups=21)),
+        ((2, 10, 33, 70), 20, square(3, 2, 1, groups=10)),
+        ((2, 12, 40, 41), 3, square(9, 1, 4)),
+        ((4, 64, 17, 19), 96, square(3, 1, 1, groups=2)),
+        ((2, 24, 20, 20), 24, square(3, 1, 2, 2)),
+    ],
+)
+def test_large_problems(dtype, shape, outputs, sliding):
+    check_within_rounding(np.random.default_rng(0), dtype, shape, outputs, sliding)
