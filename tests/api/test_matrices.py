@@ -33,6 +33,7 @@ def test_a_triangle_of_the_results_own_transpose_and_of_a_distant_diagonal():
 @given(generators, dtypes, matrices, diagonals)
 def test_diagonals(rng, dtype, shape, k):
     x, vector = input_tensor(rng, shape, dtype), input_tensor(rng, shape[:1], dtype)
+    k = min(max(k, 1 - shape[0]), shape[1] - 1)
     assert_equal(x.diag(k), np.diag(np.array(x), k))
     expected = np.diag(np.array(vector), k)
     assert_equal(torch.diag(result_tensor(rng, expected.shape, dtype), vector, k), expected)
@@ -64,6 +65,7 @@ def test_cross(rng, dtype, case):
         ("triu", [(3,)], []),
         ("diag", [(2, 2, 2)], []),
         ("diag", [(0,)], []),
+        ("diag", [(2, 3)], [3]),
         ("diag", [(2,)], [2**40]),
         ("eye", [], [0]),
         ("cross", [(3,), (1, 3)], []),

@@ -32,7 +32,7 @@ def slide(x, kernel, flipped, mode):
 
 
 @pytest.mark.parametrize("name", ["conv2", "xcorr2", "conv3", "xcorr3"])
-@pytest.mark.parametrize("planes", [(), (2,), (3, 2)])
+@pytest.mark.parametrize("planes", [(), (2,), (3, 2), (7, 2)])
 @given(generators, st.sampled_from(NUMBERS + FLOATS), st.sampled_from("VF"), widths)
 def test_sliding(name, planes, rng, dtype, mode, width):
     reach = rng.integers(1, 5, int(name[-1]))
@@ -51,6 +51,9 @@ def test_sliding(name, planes, rng, dtype, mode, width):
 
 def test_a_full_convolution_multiplies_nothing_beyond_the_edges():
     assert_equal(torch.conv2(tensor([[1.0, 2]]), tensor([[np.inf, 3]]), "F"), np.array([[np.inf, np.inf, 6]]))
+    assert_equal(
+        torch.conv2(tensor([[[1.0, 2]]]), tensor([[[[np.inf, 3]]]] * 8), "F"), np.array([[[np.inf, np.inf, 6]]] * 8)
+    )
 
 
 def test_the_result_may_be_the_input():
@@ -59,9 +62,10 @@ def test_the_result_may_be_the_input():
     assert_equal(torch.xcorr2(x, x, tensor(k), "F"), slide(a, k, False, "F"))
 
 
-def test_same_bits_on_any_threads():
+@pytest.mark.parametrize("planes", [4, 9])
+def test_same_bits_on_any_threads(planes):
     rng = np.random.default_rng(0)
-    x, kernel = input_tensor(rng, (3, 60, 170), "f4"), input_tensor(rng, (4, 3, 5, 5), "f4")
+    x, kernel = input_tensor(rng, (3, 60, 170), "f4"), input_tensor(rng, (planes, 3, 5, 5), "f4")
     assert_same_bits_on_any_threads(lambda: x.conv2(kernel, "F"))
 
 

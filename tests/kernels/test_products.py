@@ -112,6 +112,11 @@ def test_the_result_may_be_an_input():
     assert_equal(x.mm(x, tensor(b)), a @ b)
 
 
+def test_an_expanded_result_is_added_to_once():
+    x = tensor([[1.0, 2]]).expand(9, 2)
+    assert_equal(x.addmm(tensor(np.ones((9, 3))), tensor(np.ones((3, 2)))), np.array([[4.0, 5]] * 9))
+
+
 def test_th_baddbmm():
     a = np.arange(8.0).reshape(2, 2, 2)
     result = tensor([])

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from math import isfinite
+
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._reductions import sum_all
 from torchlegacy.TH._results import apart_from, prepare
+
+# From so many result planes on, gathering the windows once for a matrix product pays.
+_MANY_PLANES = 6
 
 
 def _as_volumes(x: TensorBase, ndim: int, planes: tuple[int, ...], strides: tuple[int, ...]) -> TensorBase:
@@ -33,6 +39,10 @@ def slide(result: TensorBase, x: TensorBase, kernel: TensorBase, mode: str, *, n
     full = mode == "F"
     x, kernel = prepare(result, _result_shape(x, kernel, ndim, full), x, kernel)
     x, kernel = apart_from(result, x if x._strides[-1] == 1 else contiguous(x)), apart_from(result, kernel)
+    # A product pads with zeros, which an infinite weight would turn into NaN.
+    as_product = kernel._ndim == ndim + 2 and len(kernel) >= _MANY_PLANES and (not full or isfinite(sum_all(kernel)))
+    if as_product:
+        kernel = contiguous(kernel)
     if kernel._ndim == ndim + 2:
         planes, x_strides, kernel_strides = kernel._shape[:2], (0, x._strides[0]), kernel._strides[:2]
     else:
@@ -44,4 +54,5 @@ def slide(result: TensorBase, x: TensorBase, kernel: TensorBase, mode: str, *, n
         _as_volumes(kernel, ndim, planes, kernel_strides),
         full,
         flipped,
+        as_product,
     )

@@ -31,12 +31,14 @@ def diagonal_of(x: TensorBase, k: int = 0) -> TensorBase:
     return views.restride(x, (size,), (down + across,), row * down + column * across)
 
 
-def diag(result: TensorBase, x: TensorBase, k: int = 0) -> None:
+def diag(result: TensorBase, x: TensorBase, k: int = 0, *, may_be_empty: bool = False) -> None:
     if x._ndim == 1:
         (x,) = prepare(result, (len(x) + abs(k),) * 2, x)
         x = apart_from(result, x)
         copy(diagonal_of(fill(result, 0), k), x)
     elif x._ndim == 2:
+        if not -x._shape[0] - may_be_empty < k < x._shape[1] + may_be_empty:
+            raise TorchIndexError(f"a matrix of size {size_text(x)} has no diagonal {k}")
         x = diagonal_of(x, k)
         copy(views.resize_as(result, x), x)
     else:
@@ -97,6 +99,6 @@ declare(
 declare(
     "diag",
     "A matrix with a vector as its k-th diagonal, or the k-th diagonal of a matrix.",
-    Form("result!, t, k: int", diag),
+    Form("result!, t, k: int", diag, may_be_empty=True),
 )
 declare("triu", "A matrix with zeros below its k-th diagonal.", Form("result!, t, k: int", triangle, upper=True))

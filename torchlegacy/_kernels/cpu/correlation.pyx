@@ -3,6 +3,7 @@
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from torchlegacy._kernels.cpu.gemm cimport Product, gemm, gemm_cost, gemm_scratch, matrix, product
 from torchlegacy._kernels.cpu.ring cimport ring
 from torchlegacy._kernels.cpu.runs cimport copy_line
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, INT, LONG, SHORT, VECTOR_BYTES, muladd, real
@@ -17,6 +18,8 @@ cdef enum:
     # Columns of the result that are summed at a time, in the first-level cache.
     STRIP = 1024
     WIDEST_BLOCK = 8 * VECTOR_BYTES
+    # Columns whose windows are gathered for one matrix product.
+    WINDOWS = 64
 
 cdef struct Job:
     char* result
@@ -26,6 +29,7 @@ cdef struct Job:
     Py_ssize_t margin[3]  # how far the kernel may hang over each edge
     Py_ssize_t strips, itemsize
     int code
+    bint flipped
 
 # A row of the input, and the row of the kernel that slides along it.
 cdef struct Pair:
@@ -144,11 +148,55 @@ cdef void correlate_strips(void* untyped, Py_ssize_t first, Py_ssize_t last, cha
         )
 
 
-def correlate(TensorBase result, TensorBase source, TensorBase weights, bint full, bint flipped):
+cdef void gather_windows(Job* job, Py_ssize_t layer, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n,
+                         char* to) noexcept nogil:
+    """For each weight in the kernel's own order, the n inputs that it meets; zeros beyond the edges."""
+    cdef Py_ssize_t* size = job.kernels.size
+    cdef Py_ssize_t* stride = job.inputs.stride
+    cdef Py_ssize_t itemsize = job.itemsize, source, dz, dy, dx, z, y, x, first, last
+    for source in range(size[1]):
+        for dz in range(size[2]):
+            z = layer - job.margin[0] + (size[2] - 1 - dz if job.flipped else dz)
+            for dy in range(size[3]):
+                y = row - job.margin[1] + (size[3] - 1 - dy if job.flipped else dy)
+                for dx in range(size[4]):
+                    x = column - job.margin[2] + (size[4] - 1 - dx if job.flipped else dx)
+                    first, last = max(0, -x), min(n, job.inputs.size[4] - x)
+                    if not (0 <= z < job.inputs.size[2] and 0 <= y < job.inputs.size[3]):
+                        last = first
+                    if last - first < n:
+                        memset(to, 0, n * itemsize)
+                    if first < last:
+                        x += source * stride[1] + z * stride[2] + y * stride[3] + first
+                        memcpy(to + first * itemsize, job.x + x * itemsize, (last - first) * itemsize)
+                    to += n * itemsize
+
+
+cdef void multiply_windows(void* untyped, Py_ssize_t first, Py_ssize_t last, char* scratch) noexcept nogil:
+    """Makes a strip of all result planes at once."""
+    cdef Job* job = <Job*>untyped
+    cdef Py_ssize_t* size = job.results.size
+    cdef Py_ssize_t* stride = job.results.stride
+    cdef Py_ssize_t depth = job.kernels.size[1] * job.kernels.size[2] * job.kernels.size[3] * job.kernels.size[4]
+    cdef Py_ssize_t item, column, row, layer, n
+    cdef char* result
+    cdef Product p
+    for item in range(first, last):
+        column, row = item % job.strips * WINDOWS, item // job.strips
+        layer, row, n = row // size[2], row % size[2], min(size[3] - column, <Py_ssize_t>WINDOWS)
+        gather_windows(job, layer, row, column, n, scratch)
+        result = job.result + job.itemsize * (layer * stride[1] + row * stride[2] + column * stride[3])
+        p = product(job.code, size[0], n, depth, 1, matrix(job.kernel, depth, 1), matrix(scratch, n, 1), 0,
+                    matrix(result, stride[0], stride[3]))
+        gemm(&p, scratch + depth * WINDOWS * job.itemsize)
+
+
+def correlate(TensorBase result, TensorBase source, TensorBase weights, bint full, bint flipped, bint as_product):
     """Each plane of the result sums its input planes under their kernels.
 
     The result is planes x depth x height x width. The input and the kernel, which lie apart from it, have the planes
-    to sum as a second dimension. The input's rows are contiguous.
+    to sum as a second dimension. The input's rows are contiguous. `as_product` is for a contiguous kernel whose planes
+    all read the same input; it multiplies by zeros beyond the edges.
     """
     cdef Operand r = operand(result), x = operand(source), kernel = operand(weights)
     cdef Job job
@@ -158,6 +206,7 @@ def correlate(TensorBase result, TensorBase source, TensorBase weights, bint ful
         and r.layout.ndim == 4 and x.layout.ndim == kernel.layout.ndim == 5
         and r.layout.size[0] == x.layout.size[0] == size[0] and x.layout.size[1] == size[1]
         and (x.layout.stride[4] == 1 or x.layout.size[4] == 1)
+        and (kernel.contiguous or not as_product)
     )
     cdef int dim
     job.result, job.x, job.kernel, job.itemsize, job.code = r.data, x.data, kernel.data, r.itemsize, r.code
@@ -165,14 +214,24 @@ def correlate(TensorBase result, TensorBase source, TensorBase weights, bint ful
     for dim in range(2, 5):
         job.margin[dim - 2] = size[dim] - 1 if full else 0
         fits &= r.layout.size[dim - 1] == x.layout.size[dim] + 2 * job.margin[dim - 2] - size[dim] + 1
-        if flipped:
+        if flipped and not as_product:
             job.kernel += (size[dim] - 1) * kernel.layout.stride[dim] * r.itemsize
             job.kernels.stride[dim] = -kernel.layout.stride[dim]
     if not fits or size[1] * size[2] * size[3] >> 48:
         raise TorchValueError("a kernel got volumes whose sizes or types do not fit")
     cdef Py_ssize_t width = r.layout.size[3], pairs = size[1] * size[2] * size[3]
+    cdef Py_ssize_t depth = pairs * size[4]
+    if as_product:
+        job.strips, job.flipped = (width + WINDOWS - 1) // WINDOWS, flipped
+        run_ranges(
+            multiply_windows, &job, r.count // size[0] // width * job.strips,
+            32 * depth + gemm_cost(r.code, size[0], width // job.strips, depth),
+            depth * WINDOWS * r.itemsize + gemm_scratch(r.code, max(size[0], <Py_ssize_t>WINDOWS), depth),
+            overlaps_itself(&r.layout),
+        )
+        return
     job.strips = (width + STRIP - 1) // STRIP
     run_ranges(
-        correlate_strips, &job, r.count // width * job.strips, 64 + pairs * size[4] * (8 + width / 4.0 / job.strips),
+        correlate_strips, &job, r.count // width * job.strips, 64 + depth * (8 + width / 4.0 / job.strips),
         STRIP * r.itemsize + pairs * sizeof(Pair), overlaps_itself(&r.layout),
     )
