@@ -8,11 +8,9 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._declare import declare
-from torchlegacy.TH._pointwise import Pointwise, copy, fill
+from torchlegacy.TH._pointwise import copy, fill
 from torchlegacy.TH._reductions import sum_all
 from torchlegacy.TH._results import apart_from, prepare
-
-_difference_of_products = Pointwise("determinants.difference_of_products")
 
 
 def check_matrix(x: TensorBase) -> None:
@@ -82,12 +80,7 @@ def cross(result: TensorBase, x: TensorBase, y: TensorBase, dim: int = -1) -> No
     if shape[dim] != 3:
         raise TorchValueError(f"the dimension must have size 3, but has {shape[dim]} in tensors of size {size_text(x)}")
     views.resize(result, shape)
-    r, a, b = (
-        [views.narrow(whole, dim, axis, 1) for axis in range(3)]
-        for whole in (result, apart_from(result, x), apart_from(result, y))
-    )
-    for axis in range(3):
-        _difference_of_products(r[axis], a[axis - 2], b[axis - 1], a[axis - 1], b[axis - 2])
+    x._kind.kernels.cross.cross(result, apart_from(result, x), apart_from(result, y), dim)
 
 
 declare("trace", "The sum of a matrix's diagonal.", Form("t", trace, returns="float"))

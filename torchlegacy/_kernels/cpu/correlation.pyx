@@ -14,6 +14,22 @@ from torchlegacy._kernels.threads cimport run_ranges
 
 from torchlegacy._base.errors import TorchValueError
 
+
+cdef extern from * nogil:
+    """
+    /* Each inner loop becomes one vector instruction. Unrolled first, as short loops are, it would stay scalar. */
+    #define tl_add_scaled(type, sums, weight, x, lanes) do { \\
+        const int most = TL_VECTOR_BYTES / sizeof(type), step = (lanes) < most ? (lanes) : most; \\
+        _Pragma("GCC unroll 8") for (int first = 0; first < (lanes); first += step) \\
+            _Pragma("GCC unroll 1") for (int i = 0; i < step; i++) \\
+                (sums)[first + i] = tl_muladd_##type(weight, (x)[first + i], (sums)[first + i]); \\
+    } while (0)
+    #define tl_add_scaled_floats(...) tl_add_scaled(float, __VA_ARGS__)
+    #define tl_add_scaled_doubles(...) tl_add_scaled(double, __VA_ARGS__)
+    """
+    void add_scaled_floats "tl_add_scaled_floats"(float* sums, float weight, float* x, int lanes)
+    void add_scaled_doubles "tl_add_scaled_doubles"(double* sums, double weight, double* x, int lanes)
+
 cdef enum:
     # Columns of the result that are summed at a time, in the first-level cache.
     STRIP = 1024
@@ -93,8 +109,10 @@ cdef inline void sum_in_registers(Job* job, Pair* pairs, Py_ssize_t count, real*
             x = <real*>pairs[pair].x + column
             for tap in range(job.kernels.size[4]):
                 weight = (<real*>pairs[pair].weights)[tap * job.kernels.stride[4]]
-                for i in range(lanes):
-                    block[i] = muladd(weight, x[tap + i], block[i])
+                if real is float:
+                    add_scaled_floats(block, weight, x + tap, lanes)
+                else:
+                    add_scaled_doubles(block, weight, x + tap, lanes)
         memcpy(sums + column - start, block, block_bytes)
         column += lanes
 
