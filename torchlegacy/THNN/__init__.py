@@ -11,5 +11,6 @@ from torchlegacy.THNN import (  # noqa: F401
     _convolution_planewise,
     _convolution_temporal,
     _linear,
+    _losses,
     _softmax,
 )

@@ -12,6 +12,7 @@ from torchlegacy.nn._branching import MapTable as MapTable
 from torchlegacy.nn._branching import Parallel as Parallel
 from torchlegacy.nn._branching import ParallelTable as ParallelTable
 from torchlegacy.nn._classification import ClassNLLCriterion as ClassNLLCriterion
+from torchlegacy.nn._classification import CrossEntropyCriterion as CrossEntropyCriterion
 from torchlegacy.nn._container import Container as Container
 from torchlegacy.nn._container import Sequential as Sequential
 from torchlegacy.nn._converting import Constant as Constant
@@ -40,6 +41,8 @@ from torchlegacy.nn._decorators import NaN as NaN
 from torchlegacy.nn._decorators import Profile as Profile
 from torchlegacy.nn._linear import Linear as Linear
 from torchlegacy.nn._mixture import MixtureTable as MixtureTable
+from torchlegacy.nn._losses import BCECriterion as BCECriterion
+from torchlegacy.nn._losses import MSECriterion as MSECriterion
 from torchlegacy.nn._module import Module as Module
 from torchlegacy.nn._pairs import MM as MM
 from torchlegacy.nn._pairs import MV as MV
@@ -64,6 +67,10 @@ from torchlegacy.nn._reshaping import Reshape as Reshape
 from torchlegacy.nn._reshaping import Squeeze as Squeeze
 from torchlegacy.nn._reshaping import Unsqueeze as Unsqueeze
 from torchlegacy.nn._reshaping import View as View
+from torchlegacy.nn._scaling import Add as Add
+from torchlegacy.nn._scaling import CAdd as CAdd
+from torchlegacy.nn._scaling import CMul as CMul
+from torchlegacy.nn._scaling import Mul as Mul
 from torchlegacy.nn._slicing import Narrow as Narrow
 from torchlegacy.nn._slicing import Padding as Padding
 from torchlegacy.nn._slicing import Select as Select

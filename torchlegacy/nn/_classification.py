@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import THNN, torch
+from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_tensor
+from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._criterion import Criterion
+from torchlegacy.nn._softmax import LogSoftMax
 
 
 class ClassNLLCriterion(Criterion):
@@ -42,3 +44,34 @@ class ClassNLLCriterion(Criterion):
     def updateGradInput(self, input: Any, target: Any = None) -> Any:
         self._run(THNN.ClassNLLCriterion_updateGradInput, input, target, self.gradInput)
         return self.gradInput
+
+
+class CrossEntropyCriterion(Criterion):
+    """LogSoftMax and then ClassNLLCriterion. Dimensions of size 1 in the input and the target do not count."""
+
+    oldSizeAverage: Any = None
+
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
+        super().__init__()
+        self.lsm = LogSoftMax()
+        self.nll = ClassNLLCriterion(weights, sizeAverage)
+        self.sizeAverage = self.oldSizeAverage = self.nll.sizeAverage
+
+    def _squeezed(self, input: Any, target: Any) -> tuple[Any, Any]:
+        # Scripts set either this criterion's `sizeAverage` or that of `nll`: the one that changed holds.
+        if self.sizeAverage != self.oldSizeAverage:
+            self.nll.sizeAverage = self.oldSizeAverage = self.sizeAverage
+        labels = target if is_number(target) else views.squeeze(as_tensor(self, target))
+        return views.squeeze(as_tensor(self, input)), labels
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        scores, labels = self._squeezed(input, target)
+        self.output = self.nll.updateOutput(self.lsm.updateOutput(scores), labels)
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        scores, labels = self._squeezed(input, target)
+        if not views.same_size(self.lsm.output, scores):
+            raise refusal(self, f"call forward before backward: the last input was not a {describe(input)}")
+        gradient = self.lsm.updateGradInput(scores, self.nll.updateGradInput(self.lsm.output, labels))
+        return views.set_to(self.gradInput, views.view(gradient, input._shape))
