@@ -5,10 +5,26 @@
 
 from torchlegacy.torch import LongTensor, Tensor
 
+def AbsCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
+    """The gradient of AbsCriterion's input."""
+def AbsCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
+    """The absolute differences."""
+def BCECriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, /) -> None:
+    """The gradient of BCECriterion's input."""
+def BCECriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, weights: Tensor | None, /) -> None:
+    """The binary cross entropy of probabilities."""
 def ClassNLLCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
     """The gradient of ClassNLLCriterion's input."""
 def ClassNLLCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
     """Minus the scores of the labels, which count from 1."""
+def DistKLDivCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
+    """The gradient of DistKLDivCriterion's input."""
+def DistKLDivCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
+    """The Kullback-Leibler divergence of log-probabilities from probabilities."""
+def L1Cost_updateGradInput(input: Tensor, gradOutput: Tensor | None, gradInput: Tensor, /) -> None:
+    """The input's signs."""
+def L1Cost_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """The sum of the absolute values."""
 def Linear_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, gradWeight: Tensor, gradBias: Tensor | None, addBuffer: Tensor | None, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def Linear_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, /) -> None:
@@ -19,12 +35,28 @@ def LogSoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Ten
     """The gradient of LogSoftMax's input."""
 def LogSoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
     """LogSoftMax over the classes."""
+def MSECriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
+    """The gradient of MSECriterion's input."""
+def MSECriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
+    """The squared differences."""
+def MarginCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, margin: float, /) -> None:
+    """The gradient of MarginCriterion's input."""
+def MarginCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, margin: float, /) -> None:
+    """max(0, margin - input target)."""
 def PReLU_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, gradWeight: Tensor, buf: Tensor | None, buf2: Tensor | None, nOutputPlane: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradient of the slopes."""
 def PReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
     """The gradient of PReLU's input."""
 def PReLU_updateOutput(input: Tensor, output: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
     """x if positive, else its plane's slope times x. With 0 planes, one slope serves all."""
+def SmoothL1Criterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
+    """The gradient of SmoothL1Criterion's input."""
+def SmoothL1Criterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
+    """Half the squared differences below 1, and the absolute ones less a half above."""
+def SoftMarginCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
+    """The gradient of SoftMarginCriterion's input."""
+def SoftMarginCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
+    """log(1 + exp(-input target))."""
 def SoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
     """The gradient of SoftMax's input."""
 def SoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
