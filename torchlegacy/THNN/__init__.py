@@ -12,5 +12,6 @@ from torchlegacy.THNN import (  # noqa: F401
     _convolution_temporal,
     _linear,
     _losses,
+    _pooling,
     _softmax,
 )

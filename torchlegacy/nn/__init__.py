@@ -56,6 +56,12 @@ from torchlegacy.nn._passing import GradientReversal as GradientReversal
 from torchlegacy.nn._passing import Identity as Identity
 from torchlegacy.nn._passing import PrintSize as PrintSize
 from torchlegacy.nn._passing import ZeroGrad as ZeroGrad
+from torchlegacy.nn._pooling import SpatialAveragePooling as SpatialAveragePooling
+from torchlegacy.nn._pooling import SpatialDilatedMaxPooling as SpatialDilatedMaxPooling
+from torchlegacy.nn._pooling import SpatialMaxPooling as SpatialMaxPooling
+from torchlegacy.nn._pooling import VolumetricAveragePooling as VolumetricAveragePooling
+from torchlegacy.nn._pooling import VolumetricDilatedMaxPooling as VolumetricDilatedMaxPooling
+from torchlegacy.nn._pooling import VolumetricMaxPooling as VolumetricMaxPooling
 from torchlegacy.nn._reducing import Max as Max
 from torchlegacy.nn._reducing import Maxout as Maxout
 from torchlegacy.nn._reducing import Mean as Mean

@@ -1,0 +1,142 @@
+"""Small tables that say which inputs each output of a pooling, padding or resampling takes, axis by axis.
+
+They depend on sizes alone and belong to no device: each back end keeps its own form of them in `prepared`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Reals = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """Output i takes the entries from `bounds[i]` to before `bounds[i + 1]`: a sparse matrix, stored by rows."""
+
+    size: int
+    bounds: Integers
+    #: For each entry: where it lies, ascending within a window; its weight in a sum; its part of a maximum's index.
+    positions: Integers
+    weights: Reals
+    codes: Integers | None = None
+    #: For each output: what its sum is divided by.
+    divisors: Reals | None = None
+
+    def __post_init__(self) -> None:
+        # The kernels trust the tables.
+        if len(self.positions) and not 0 <= self.positions.min() <= self.positions.max() < self.size:
+            raise AssertionError("a window leaves its axis")
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bounds) - 1
+
+    @cached_property
+    def owners(self) -> Integers:
+        """The output of each entry."""
+        return np.repeat(np.arange(self.outputs), np.diff(self.bounds))
+
+    def transposed(self) -> Axis:
+        """The sums that give the gradient of the input."""
+        weights = self.weights if self.divisors is None else self.weights / self.divisors[self.owners]
+        order = np.argsort(self.positions, kind="stable")
+        bounds = _bounds(np.bincount(self.positions, minlength=self.size))
+        return Axis(self.outputs, bounds, self.owners[order], weights[order])
+
+    def times(self, inner: Axis) -> Axis:
+        """Two axes as one, in row-major order."""
+        owners = np.add.outer(self.owners * inner.outputs, inner.owners).ravel()
+        order = np.argsort(owners, kind="stable")
+        return Axis(
+            self.size * inner.size,
+            _bounds(np.bincount(owners, minlength=self.outputs * inner.outputs)),
+            np.add.outer(self.positions * inner.size, inner.positions).ravel()[order],
+            np.outer(self.weights, inner.weights).ravel()[order],
+            None if self.codes is None or inner.codes is None else np.add.outer(self.codes, inner.codes).ravel()[order],
+            None
+            if self.divisors is None or inner.divisors is None
+            else np.outer(self.divisors, inner.divisors).ravel(),
+        )
+
+
+def _bounds(counts: Any) -> Integers:
+    return np.concatenate(([0], np.cumsum(counts)))
+
+
+def _spans(size: int, starts: Any, counts: Any, step: int = 1) -> Axis:
+    bounds = _bounds(counts)
+    positions = np.repeat(starts - bounds[:-1] * step, counts) + np.arange(bounds[-1]) * step
+    return Axis(size, bounds, positions, np.ones(len(positions)))
+
+
+def sliding(size: int, outputs: int, kernel: int, stride: int, pad: int = 0, dilation: int = 1) -> Axis:
+    """Evenly spaced windows, without the parts that lie outside."""
+    origins = np.arange(outputs) * stride - pad
+    skipped = np.maximum(-(origins // dilation), 0)
+    reached = np.minimum(-((origins - size) // dilation), kernel)
+    return _spans(size, origins + skipped * dilation, np.maximum(reached - skipped, 0), dilation)
+
+
+def averaging(size: int, outputs: int, kernel: int, stride: int, pad: int, count_pad: bool) -> Axis:
+    origins, margin = np.arange(outputs) * stride - pad, pad if count_pad else 0
+    lengths = np.minimum(origins + kernel, size + margin) - (origins if count_pad else np.maximum(origins, 0))
+    return replace(sliding(size, outputs, kernel, stride, pad), divisors=lengths.astype(np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Bits of a stored index, which count the steps from the origin of the output's window along one axis."""
+
+    size: int
+    origins: Integers
+    step: int
+    shift: int
+    bits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """The windows of a plane. In a volume, `rows` covers the first two axes."""
+
+    rows: Axis
+    columns: Axis
+    #: A maximum must exceed `floor`. Where nothing does, its index is `no_index`.
+    floor: float = -math.inf
+    no_index: int = 0
+    #: How to read an index along each axis. Without any, it is the position in the plane, counted from 1.
+    fields: tuple[Field, ...] = ()
+    prepared: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def transposed(self) -> Windows:
+        return Windows(self.rows.transposed(), self.columns.transposed())
+
+
+def windows(axes: Sequence[Axis], **options: Any) -> Windows:
+    return Windows(reduce(Axis.times, axes[:-1]), axes[-1], **options)
+
+
+def indexed_by_position(rows: Axis, columns: Axis) -> Windows:
+    coded = replace(rows, codes=rows.positions * columns.size), replace(columns, codes=columns.positions + 1)
+    return windows(coded)
+
+
+def indexed_by_fields(axes: Sequence[Axis], fields: Sequence[Field], **options: Any) -> Windows:
+    coded = [
+        replace(axis, codes=(axis.positions - part.origins[axis.owners]) // part.step << part.shift)
+        for axis, part in zip(axes, fields, strict=True)
+    ]
+    return windows(coded, fields=tuple(fields), **options)
+
+
+def sliding_field(size: int, outputs: int, stride: int, pad: int, dilation: int, shift: int, bits: int) -> Field:
+    return Field(size, np.arange(outputs) * stride - pad, dilation, shift, bits)

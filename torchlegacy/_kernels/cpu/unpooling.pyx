@@ -1,0 +1,194 @@
+"""Moves values between pooled planes and the places that a max pooling's indices name."""
+
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, describe, limit, merge_dims, seek, take
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, LONG, real
+from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
+from torchlegacy._kernels.tensor cimport TensorBase
+from torchlegacy._kernels.threads cimport run_ranges
+
+from torchlegacy._base.errors import TorchValueError
+
+cdef enum:
+    NOWHERE = 0
+    OUTSIDE = -1
+
+cdef enum Action:
+    ADD, PUT, TAKE
+
+# See `axes.Field`.
+cdef struct Field:
+    int64_t* origins
+    int64_t size, outputs, step, shift, mask
+
+cdef struct Job:
+    Field* fields  # three, or NULL where the indices are positions already
+    int64_t no_index
+    int64_t* indices
+    Py_ssize_t pooled_size, plane_size, itemsize
+    Strided pooled
+    char* planes
+    Action action
+    bint is_valid
+
+cdef int64_t only_origin = 0
+
+
+@cython.final
+cdef class Fields:
+    """Three fields, of which the first may stand for an axis of one element."""
+
+    cdef Field fields[3]
+    cdef list origins
+
+    def __init__(self, tuple fields):
+        self.origins = [field.origins for field in fields]
+        self.fields[0] = Field(&only_origin, 1, 1, 0, 0, 0)
+        for axis, field in enumerate(fields, 3 - len(fields)):
+            self.fields[axis] = Field(
+                <int64_t*><size_t>field.origins.ctypes.data, field.size, len(field.origins), field.step, field.shift,
+                (1 << field.bits) - 1,
+            )
+
+
+cdef inline int64_t steps(Field field, int64_t index) noexcept nogil:
+    return <int64_t>(<uint64_t>index >> field.shift & field.mask) * field.step
+
+
+cdef int64_t* positions(Job* job, Py_ssize_t plane, Py_ssize_t start, Py_ssize_t n, int64_t* buffer) noexcept nogil:
+    """The places that n indices name in their plane, counted from 1."""
+    cdef int64_t* indices = job.indices + plane * job.pooled_size + start
+    if not job.fields:
+        return indices
+    cdef Field depth = job.fields[0], height = job.fields[1], width = job.fields[2]
+    cdef Py_ssize_t i, part, done = 0, column = start % width.outputs, row = start // width.outputs % height.outputs
+    cdef Py_ssize_t layer = start // width.outputs // height.outputs
+    cdef int64_t z, y, x, front, top, place, no_index = job.no_index
+    while done < n:
+        part, front, top = min(n - done, width.outputs - column), depth.origins[layer], height.origins[row]
+        for i in range(part):
+            z, y = front + steps(depth, indices[done + i]), top + steps(height, indices[done + i])
+            x = width.origins[column + i] + steps(width, indices[done + i])
+            place = (z * height.size + y) * width.size + x + 1
+            if ((z | y | x) < 0) | (z >= depth.size) | (y >= height.size) | (x >= width.size):
+                place = OUTSIDE
+            buffer[done + i] = NOWHERE if indices[done + i] == no_index else place
+        done, column, row = done + part, 0, row + 1
+        if row == height.outputs:
+            row, layer = 0, layer + 1
+    return buffer
+
+
+cdef void check_planes(void* context, Py_ssize_t first, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int64_t buffer[<int>CHUNK]
+    cdef int64_t* places
+    cdef int64_t signs = 0, size = job.plane_size
+    cdef Py_ssize_t plane, start, n, i
+    for plane in range(first, stop):
+        start = 0
+        while start < job.pooled_size:
+            n = min(job.pooled_size - start, <Py_ssize_t>CHUNK)
+            places = positions(job, plane, start, n, buffer)
+            for i in range(n):
+                signs |= places[i] | (size - places[i])
+            start += n
+    if signs < 0:
+        job.is_valid = False
+
+
+cdef inline void move(Job* job, real* plane, real* pooled, int64_t* places, Py_ssize_t n) noexcept nogil:
+    """Checks each place again, since another thread may have changed the indices."""
+    cdef uint64_t place, size = job.plane_size
+    cdef Py_ssize_t i
+    if job.action == ADD:
+        for i in range(n):
+            place = places[i] - 1
+            if place < size:
+                plane[place] += pooled[i]
+    elif job.action == PUT:
+        for i in range(n):
+            place = places[i] - 1
+            if place < size:
+                plane[place] = pooled[i]
+    else:
+        for i in range(n):
+            place = places[i] - 1
+            pooled[i] = plane[place] if place < size else 0
+
+
+cdef void move_planes(void* context, Py_ssize_t first, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int64_t buffer[<int>CHUNK]
+    cdef double packed[<int>CHUNK]
+    cdef int64_t* places
+    cdef char* values
+    cdef char* target
+    cdef Py_ssize_t plane, start, n
+    cdef Cursor cursor
+    seek(&cursor, &job.pooled, first * job.pooled_size)
+    for plane in range(first, stop):
+        target, start = job.planes + plane * job.plane_size * job.itemsize, 0
+        if job.action != TAKE:
+            memset(target, 0, job.plane_size * job.itemsize)
+        while start < job.pooled_size:
+            n = limit(&cursor, min(job.pooled_size - start, <Py_ssize_t>CHUNK))
+            values, places = take(&cursor, n, <char*>packed), positions(job, plane, start, n, buffer)
+            if job.itemsize == sizeof(float):
+                move(job, <float*>target, <float*>values, places, n)
+            else:
+                move(job, <double*>target, <double*>values, places, n)
+            start += n
+
+
+cdef Operand read_indices(Job* job, TensorBase indices, Py_ssize_t planes, Py_ssize_t plane_size, windows):
+    cdef Fields fields
+    cdef Operand places = dense_operand(indices, LONG, indices.count)
+    if planes < 1 or places.count == 0 or places.count % planes:
+        raise TorchValueError(f"expected indices for {planes} planes")
+    job.indices, job.pooled_size, job.plane_size = <int64_t*>places.data, places.count // planes, plane_size
+    job.fields = NULL
+    if windows is not None and windows.fields:
+        fields = windows.prepared.get("cpu fields")
+        if fields is None:
+            fields = windows.prepared.setdefault("cpu fields", Fields(windows.fields))
+        job.fields, job.no_index = fields.fields, windows.no_index
+        if job.fields[0].outputs * job.fields[1].outputs * job.fields[2].outputs != job.pooled_size:
+            raise TorchValueError("the windows were made for other planes")
+    return places
+
+
+def are_inside(TensorBase indices not None, Py_ssize_t planes, Py_ssize_t plane_size, windows):
+    """Whether each index names a place in its plane, or none. Without `windows`, they are positions from 1."""
+    cdef Job job
+    cdef Operand places = read_indices(&job, indices, planes, plane_size, windows)
+    job.is_valid = True
+    run_ranges(check_planes, &job, planes, places.count // planes * (8 if job.fields else 1))
+    return job.is_valid
+
+
+cdef int run(TensorBase full, TensorBase pooled, TensorBase indices, Py_ssize_t planes, windows,
+             Action action) except -1:
+    cdef Job job
+    cdef Operand places = read_indices(&job, indices, planes, full.count // max(planes, 1), windows)
+    cdef Operand values = dense_operand(pooled, pooled.kind.code, places.count) if action == TAKE else operand(pooled)
+    cdef Operand target = dense_operand(full, values.code, planes * job.plane_size)
+    if values.code not in (FLOAT, DOUBLE) or values.count != places.count:
+        raise TorchValueError("expected a Float or Double value for each index")
+    describe(&job.pooled, values)
+    merge_dims(&job.pooled, 1)
+    job.planes, job.itemsize, job.action = target.data, target.itemsize, action
+    return run_ranges(move_planes, &job, planes, job.plane_size + 8 * job.pooled_size)
+
+
+def scatter(TensorBase result not None, TensorBase pooled not None, TensorBase indices not None, Py_ssize_t planes,
+            windows, bint adds):
+    """Adds or puts each pooled value at its place in planes of zeros."""
+    run(result, pooled, indices, planes, windows, ADD if adds else PUT)
+
+
+def gather(TensorBase result not None, TensorBase x not None, TensorBase indices not None, Py_ssize_t planes, windows):
+    run(x, result, indices, planes, windows, TAKE)

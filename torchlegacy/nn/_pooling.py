@@ -1,0 +1,277 @@
+"""Maxima and averages of evenly spaced windows."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from torchlegacy import THNN, torch
+from torchlegacy._base.spelling import to_string
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import as_tensor
+from torchlegacy.nn._module import Module
+
+
+def given(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+def _window_text(module: Module, axes: str, *extras: str) -> str:
+    """As in `(3x3, 2,2, 1,1)`: the kernel, the stride, any padding, and the fields that start with the extras."""
+
+    def joined(prefix: str, separator: str) -> str:
+        return separator.join(to_string(int(module[prefix + axis] or 0)) for axis in axes)
+
+    padding = ["pad"] if any(module["pad" + axis] for axis in axes) else []
+    parts = [joined("k", "x"), *[joined(prefix, ",") for prefix in ("d", *padding, *extras)]]
+    return f"{module._typename}({', '.join(parts)})"
+
+
+class Pooling(Module, typename=""):
+    def empty(self) -> None:
+        """The old name of `clearState`."""
+        self.clearState()
+
+
+class IndexedPooling(Pooling, typename=""):
+    """A pooling that remembers where its maxima were."""
+
+    _untyped = ("indices",)
+    indices: Any = None
+
+    def _indices_for(self, input: Any) -> Any:
+        """`indices`, as a LongTensor on the input's device. Old files hold them in the module's own type."""
+        kind = as_tensor(self, input)._kind.index_kind
+        if not isinstance(self.indices, TensorBase):
+            self.indices = kind.tensor_type()
+        elif self.indices._kind is not kind:
+            self.indices = kind.tensor_type().resize(self.indices.size()).copy(self.indices)
+        return self.indices
+
+    def clearState(self) -> Self:
+        if self.indices is not None:
+            self.indices.set()
+        return super().clearState()
+
+
+class _Rounding(Module, typename=""):
+    ceil_mode: Any = False
+
+    def ceil(self) -> Self:
+        """Keeps a last window that the input only partly fills."""
+        self.ceil_mode = True
+        return self
+
+    def floor(self) -> Self:
+        self.ceil_mode = False
+        return self
+
+
+class SpatialMaxPooling(IndexedPooling, _Rounding):
+    """The largest element of each window of kH x kW."""
+
+    padW: Any = 0
+    padH: Any = 0
+    iheight: Any = None
+    iwidth: Any = None
+
+    def __init__(self, kW: Any, kH: Any, dW: Any = None, dH: Any = None, padW: Any = 0, padH: Any = 0) -> None:
+        super().__init__()
+        self.kW, self.kH, self.dW, self.dH = kW, kH, given(dW, kW), given(dH, kH)
+        self.padW, self.padH = padW or 0, padH or 0
+        self.ceil_mode = False
+        self.indices = torch.LongTensor()
+
+    def _dilation(self) -> tuple[Any, ...]:
+        return 1, 1
+
+    def _settings(self) -> tuple[Any, ...]:
+        window = self.kW, self.kH, self.dW, self.dH, self.padW or 0, self.padH or 0
+        return *window, *self._dilation(), bool(self.ceil_mode)
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.SpatialDilatedMaxPooling_updateOutput(input, self.output, self._indices_for(input), *self._settings())
+        self.iheight, self.iwidth = input._shape[-2:]
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            THNN.SpatialDilatedMaxPooling_updateGradInput(
+                input, gradOutput, self.gradInput, self._indices_for(input), *self._settings()
+            )
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return _window_text(self, "WH")
+
+
+class SpatialDilatedMaxPooling(SpatialMaxPooling):
+    """Max pooling over windows with gaps."""
+
+    def __init__(
+        self,
+        kW: Any,
+        kH: Any,
+        dW: Any = None,
+        dH: Any = None,
+        padW: Any = 0,
+        padH: Any = 0,
+        dilationW: Any = 1,
+        dilationH: Any = 1,
+    ) -> None:
+        super().__init__(kW, kH, dW, dH, padW, padH)
+        self.dilationW, self.dilationH = given(dilationW, 1), given(dilationH, 1)
+
+    def _dilation(self) -> tuple[Any, ...]:
+        return self.dilationW, self.dilationH
+
+    def __str__(self) -> str:
+        return _window_text(self, "WH", "dilation")
+
+
+class VolumetricMaxPooling(IndexedPooling, _Rounding):
+    """The largest element of each window of kT x kH x kW."""
+
+    _version = 2
+    padT: Any = 0
+    padW: Any = 0
+    padH: Any = 0
+    itime: Any = None
+    iheight: Any = None
+    iwidth: Any = None
+
+    def __init__(
+        self,
+        kT: Any,
+        kW: Any,
+        kH: Any,
+        dT: Any = None,
+        dW: Any = None,
+        dH: Any = None,
+        padT: Any = 0,
+        padW: Any = 0,
+        padH: Any = 0,
+    ) -> None:
+        super().__init__()
+        self.kT, self.kW, self.kH = kT, kW, kH
+        self.dT, self.dW, self.dH = given(dT, kT), given(dW, kW), given(dH, kH)
+        self.padT, self.padW, self.padH = padT or 0, padW or 0, padH or 0
+        self.ceil_mode = False
+        self.indices = torch.LongTensor()
+
+    def _dilation(self) -> tuple[Any, ...]:
+        return 1, 1, 1
+
+    def _settings(self) -> tuple[Any, ...]:
+        window = self.kT, self.kW, self.kH, self.dT, self.dW, self.dH, self.padT, self.padW, self.padH
+        return *window, *self._dilation(), bool(self.ceil_mode)
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.VolumetricDilatedMaxPooling_updateOutput(input, self.output, self._indices_for(input), *self._settings())
+        self.itime, self.iheight, self.iwidth = input._shape[-3:]
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            THNN.VolumetricDilatedMaxPooling_updateGradInput(
+                input, gradOutput, self.gradInput, self._indices_for(input), *self._settings()
+            )
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return _window_text(self, "TWH")
+
+
+class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
+    """Max pooling over windows with gaps, in volumes."""
+
+    def __init__(
+        self,
+        kT: Any,
+        kW: Any,
+        kH: Any,
+        dT: Any = None,
+        dW: Any = None,
+        dH: Any = None,
+        padT: Any = 0,
+        padW: Any = 0,
+        padH: Any = 0,
+        dilationT: Any = 1,
+        dilationW: Any = 1,
+        dilationH: Any = 1,
+    ) -> None:
+        super().__init__(kT, kW, kH, dT, dW, dH, padT, padW, padH)
+        self.dilationT, self.dilationW, self.dilationH = given(dilationT, 1), given(dilationW, 1), given(dilationH, 1)
+
+    def _dilation(self) -> tuple[Any, ...]:
+        return self.dilationT, self.dilationW, self.dilationH
+
+    def __str__(self) -> str:
+        return _window_text(self, "TWH", "dilation")
+
+
+class SpatialAveragePooling(_Rounding):
+    """The mean of each window of kH x kW. Unlike max pooling's, the stride is 1 unless it is given."""
+
+    padW: Any = 0
+    padH: Any = 0
+    count_include_pad: Any = True
+    #: The oldest files lack this field, and their modules sum.
+    divide: Any = None
+
+    def __init__(self, kW: Any, kH: Any, dW: Any = 1, dH: Any = 1, padW: Any = 0, padH: Any = 0) -> None:
+        super().__init__()
+        self.kW, self.kH, self.dW, self.dH = kW, kH, given(dW, 1), given(dH, 1)
+        self.padW, self.padH = padW or 0, padH or 0
+        self.ceil_mode, self.count_include_pad, self.divide = False, True, True
+
+    def setCountIncludePad(self) -> Self:
+        self.count_include_pad = True
+        return self
+
+    def setCountExcludePad(self) -> Self:
+        self.count_include_pad = False
+        return self
+
+    def _settings(self) -> tuple[Any, ...]:
+        window = self.kW, self.kH, self.dW, self.dH, self.padW or 0, self.padH or 0
+        return *window, bool(self.ceil_mode), bool(self.count_include_pad)
+
+    def _scaled(self, mean: Any) -> Any:
+        return mean if self.divide else mean.mul(self.kW * self.kH)
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.SpatialAveragePooling_updateOutput(input, self.output, *self._settings())
+        return self._scaled(self.output)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is None:
+            return None
+        THNN.SpatialAveragePooling_updateGradInput(input, gradOutput, self.gradInput, *self._settings())
+        return self._scaled(self.gradInput)
+
+    def __str__(self) -> str:
+        return _window_text(self, "WH")
+
+
+class VolumetricAveragePooling(Pooling):
+    """The mean of each window of kT x kH x kW."""
+
+    def __init__(self, kT: Any, kW: Any, kH: Any, dT: Any = None, dW: Any = None, dH: Any = None) -> None:
+        super().__init__()
+        self.kT, self.kW, self.kH = kT, kW, kH
+        self.dT, self.dW, self.dH = given(dT, kT), given(dW, kW), given(dH, kH)
+
+    def _settings(self) -> tuple[Any, ...]:
+        return self.kT, self.kW, self.kH, self.dT, self.dW, self.dH, 0, 0, 0, False, True
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.VolumetricAveragePooling_updateOutput(input, self.output, *self._settings())
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            THNN.VolumetricAveragePooling_updateGradInput(input, gradOutput, self.gradInput, *self._settings())
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return _window_text(self, "TWH")
