@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from torchlegacy import torch
@@ -46,8 +46,8 @@ class Branching(Container, typename=""):
 
     def _go_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> list[Any]:
         inputs, modules = self._inputs(input), self.modules
-        branches = enumerate(zip(inputs, self._gradients(gradOutput, len(inputs)), strict=True), 1)
-        return [self.rethrowErrors(modules[index], index, method, *given, *extra) for index, given in branches]
+        gradients, call = self._gradients(gradOutput, len(inputs)), self.rethrowErrors
+        return [call(modules[k + 1], k + 1, method, x, gradients[k], *extra) for k, x in enumerate(inputs)]
 
     def _earlier_outputs(self, count: int) -> list[Any]:
         outputs = [module.output for module in self.modules][:count]
@@ -83,33 +83,36 @@ class Forking(Branching, typename=""):
             return plus(total, total, term if term._kind is total._kind else clone(term, total._kind))
         if total is None or term is None:
             return mirror(None, term, assign) if total is None else total
-        if not is_table(total) or not is_table(term):
+        if not isinstance(total, Table) or not is_table(term):
             raise refusal(self, f"cannot add the gradients {describe(total)} and {describe(term)}")
         for index, item in enumerate(as_table(term), 1):
             total[index] = self._add(total[index], item)
         return total
 
-    def _sum_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
-        modules, total = self.modules, None
-        entries = len(as_table(input)) if is_table(input) else None
+    def _terms(self, method: str, input: Any, gradOutput: Any, extra: tuple[Any, ...]) -> Iterator[Any]:
+        """Takes one module backward at a time, and yields its gradient if it has one."""
+        modules, entries = self.modules, len(as_table(input)) if is_table(input) else None
         for index, gradient in enumerate(self._gradients(gradOutput, len(modules)), 1):
             term = self.rethrowErrors(modules[index], index, method, input, gradient, *extra)
             if term is None:
                 continue
             if entries is not None and not (is_table(term) and len(as_table(term)) == entries):
                 raise refusal(self, f"module {index} gave the gradient {describe(term)} for {describe(input)}")
-            if total is None:
-                # The next module may overwrite this one's gradient, as scripts share their storage. A shortcut cannot.
-                waits = type(modules[index + 1]) is Identity and type(term) is type(self.gradInput) is type(input)
-                total = term if waits and entries is None else self._keep(term)
-            elif total is not self.gradInput and type(term) is type(total):
-                total = plus(self.gradInput, total, term)
-            else:
-                total = self._add(total if total is self.gradInput else self._keep(total), term)
+            yield term
+
+    def _sum_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
+        # Each term is taken up before the next module runs, which may overwrite it: scripts share the storage of
+        # gradients. The shortcut of a residual block writes nothing, so there one pass is enough.
+        terms: Iterable[Any] = self._terms(method, input, gradOutput, extra)
+        if len(self.modules) == 2 and type(self.modules[2]) is Identity and isinstance(self.gradInput, TensorBase):
+            terms = list(terms)
+            if [*map(type, terms)] == [type(self.gradInput)] * 2:
+                return plus(self.gradInput, *terms)
+        total = None
+        for term in terms:
+            total = self._keep(term) if total is None else self._add(total, term)
         if total is None:
             self.gradInput = mirror(self.gradInput, input, zeros_like)
-        elif total is not self.gradInput:
-            self._keep(total)
         return self.gradInput
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -170,7 +173,7 @@ class DepthConcat(Concat):
         if any(part._ndim != parts[0]._ndim for part in parts):
             raise refusal(self, f"expected outputs with the same number of dimensions, got {describe(parts)}")
         sizes = zip(*[part._shape for part in parts], strict=True)
-        output = views.resize(self.output, [sum(all) if dim == axis else max(all) for dim, all in enumerate(sizes)])
+        output = views.resize(self.output, [(sum if dim == axis else max)(row) for dim, row in enumerate(sizes)])
         if output._count > sum(part._count for part in parts):
             fill(output, 0)
         for window, part in zip(self._windows(output, parts, axis), parts, strict=True):

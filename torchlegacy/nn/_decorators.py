@@ -128,7 +128,7 @@ class Bottle(Adapter):
         gradient = _pass_on(self, "updateGradInput", *self._adapted(input, gradOutput))
         if gradient is not None and self._extra_dims(input):
             gradient = views.view(contiguous(gradient), input._shape)
-        self.gradInput = gradient and views.set_to(buffer_for(self.gradInput, gradient), gradient)
+        self.gradInput = None if gradient is None else views.set_to(buffer_for(self.gradInput, gradient), gradient)
         return self.gradInput
 
 

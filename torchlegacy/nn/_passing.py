@@ -44,7 +44,7 @@ class PrintSize(Borrower):
 
     def _report(self, name: str, value: Any) -> Any:
         other = "missing size" if value is None else describe(value)
-        sizes = value.size() if isinstance(value, TensorBase) else other
+        sizes = as_tensor(self, value).size() if isinstance(value, TensorBase) else other
         print(f"{self.prefix}:{name}\n\t{sizes}")
         return value
 

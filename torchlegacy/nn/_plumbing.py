@@ -28,6 +28,10 @@ def axis_of(module: Module, x: Any, dimension: Any, sample_dims: Any = None) -> 
 
 def typed(module: Module, x: Any, buffer: Any) -> Any:
     """x, if it is a tensor of the type of one of the module's buffers."""
+    if type(x) is type(buffer) and isinstance(x, TensorBase):
+        return x
+    if not isinstance(buffer, TensorBase):
+        raise refusal(module, f"needs a tensor to write to, but its output or gradInput is {describe(buffer)}")
     if as_tensor(module, x)._kind is not buffer._kind:
         raise TorchTypeError(f"expected a {buffer._kind.name}Tensor, got {describe(x)}", function=module._typename)
     return x
@@ -124,6 +128,11 @@ def mirror(target: Any, source: Any, leaf: Any, like: Any = None) -> Any:
     target, source = target if isinstance(target, Table) else Table(), as_table(source)
     for key, item in pairs(source):
         target[key] = mirror(target[key], item, leaf, like)
+    return prune(target, source)
+
+
+def prune(target: Table, source: Table) -> Table:
+    """Removes the keys that the source lacks."""
     for key, _ in pairs(target):
         if source[key] is None:
             target[key] = None

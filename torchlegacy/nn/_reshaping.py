@@ -92,7 +92,7 @@ class Reshape(Reshaping):
             batched = x._count != self.nelement or first == 1
         if batched:
             self.batchsize[1] = first
-        return self._show(views.view(x, self.batchsize if batched else self.size))
+        return self._show(views.view(x, tuple(self.batchsize if batched else self.size)))
 
     def __str__(self) -> str:
         return f"{self._typename}({'x'.join(map(str, self.size))})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, Self
 
 from torchlegacy import torch
@@ -11,7 +10,7 @@ from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_items, describe, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Borrower
 from torchlegacy.nn._plumbing import (
@@ -23,6 +22,7 @@ from torchlegacy.nn._plumbing import (
     gradient_slots,
     join,
     mirror,
+    prune,
     record_shape,
     set_items,
     tensors_of,
@@ -79,17 +79,20 @@ class SplitTable(Module):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        if self.gradInput is not None:
-            axis = self._getPositiveDimension(typed(self, input, self.gradInput)) - 1
-            gradients = entries_of(self, gradOutput, input._shape[axis])
-            views.resize_as(self.gradInput, input)
-            for position, gradient in enumerate(gradients):
-                window = views.narrow(self.gradInput, axis, position, 1)
-                if isinstance(gradient, int | float):  # The slices of a vector are numbers.
-                    window.fill(gradient)
-                else:
-                    copy(window, as_tensor(self, gradient))
-        return self.gradInput
+        whole = self.gradInput
+        if whole is None:
+            return None
+        axis = self._getPositiveDimension(typed(self, input, whole)) - 1
+        gradients = entries_of(self, gradOutput, views.size_of(input, axis))
+        views.resize_as(whole, input)
+        for position, gradient in enumerate(gradients):
+            if isinstance(gradient, TensorBase):
+                copy(views.narrow(whole, axis, position, 1), gradient)
+            elif input._ndim == 1:  # The slices of a vector are numbers.
+                whole[position + 1] = gradient
+            else:
+                raise refusal(self, f"expected a table of tensors, got {describe(gradOutput)}")
+        return whole
 
 
 class Rearranging(Borrower, typename=""):
@@ -131,14 +134,11 @@ class SelectTable(Rearranging):
         chosen = self._key(table)
         if is_table(table[chosen]) != is_table(gradOutput):
             raise refusal(self, f"expected a gradient like {describe(table[chosen])}, got {describe(gradOutput)}")
-        old = self.gradInput if isinstance(self.gradInput, Table) else Table()
+        slots = self.gradInput = self.gradInput if isinstance(self.gradInput, Table) else Table()
         for key, item in pairs(table):
-            old[key] = _copy_over(old[key], item, gradOutput) if key == chosen else mirror(old[key], item, zeros_like)
-        for key, _ in pairs(old):
-            if table[key] is None:
-                old[key] = None
-        self.gradInput = old
-        return old
+            slot = slots[key]
+            slots[key] = _copy_over(slot, item, gradOutput) if key == chosen else mirror(slot, item, zeros_like)
+        return prune(slots, table)
 
     def __str__(self) -> str:
         return f"{self._typename}({self.index if isinstance(self.index, str) else to_integer(self.index)})"
@@ -206,7 +206,7 @@ class FlattenTable(Rearranging):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        gradients: Iterator[Any] = iter(as_items(self, gradOutput))
+        gradients = iter(as_items(self, gradOutput))
 
         def nest(value: Any) -> Any:
             return Table(*map(nest, as_table(value))) if is_table(value) else next(gradients, None)
