@@ -1,4 +1,4 @@
-/* Batcher's bitonic network, which sorts a few vectors of integers in registers. */
+/* Sorting in registers: Batcher's bitonic network for a few vectors, and counting for a few keys. */
 #ifndef TORCHLEGACY_NETWORK_H
 #define TORCHLEGACY_NETWORK_H
 
@@ -19,7 +19,8 @@
 typedef int32_t tl_tags __attribute__((vector_size(TL_VECTOR_BYTES), aligned(4)));
 
 #if defined(__AVX512F__)
-#define TL_EACH_LANE(f) {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)}
+#define TL_EACH_LANE(f) \
+    {f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)}
 #define tl_lesser(a, b) (tl_tags)_mm512_min_epi32((__m512i)(a), (__m512i)(b))
 #define tl_greater(a, b) (tl_tags)_mm512_max_epi32((__m512i)(a), (__m512i)(b))
 #elif defined(__AVX2__)
@@ -100,5 +101,20 @@ static void tl_sort_tags(int32_t *tags, int n) {
     else if (n <= 8 * TL_LANES) tl_sort_vectors(tags, n, 8);
     else tl_sort_vectors(tags, n, 16);
 }
+
+/* The rank of each of at most 16 keys in a stable sort. Both arrays need room for 16. */
+#define TL_RANK_KEYS(name, key)                                                                                     \
+    static inline void name(key *ranks, const key *keys, int n) {                                                   \
+        typedef key vector __attribute__((vector_size(TL_VECTOR_BYTES), aligned(sizeof(key))));                     \
+        static const key places[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};                       \
+        for (int first = 0; first == 0 || first < n; first += sizeof(vector) / sizeof(key)) {                       \
+            vector own = *(const vector *)(keys + first), place = *(const vector *)(places + first), rank = {0};    \
+            for (key i = 0; i < n; i++) rank -= (own > keys[i]) | ((own == keys[i]) & (place > i));                 \
+            *(vector *)(ranks + first) = rank;                                                                      \
+        }                                                                                                           \
+    }
+
+TL_RANK_KEYS(tl_rank_keys_32, int32_t)
+TL_RANK_KEYS(tl_rank_keys_64, int64_t)
 
 #endif

@@ -62,7 +62,7 @@ static inline void tl_list_bits(int32_t *offsets, unsigned stops, int32_t first)
 #else
     typedef int32_t piece __attribute__((vector_size(16), aligned(4)));
 #endif
-    for (size_t i = 0; i < sizeof tl_set_bits[0] / sizeof(piece); i++)
+    for (size_t i = 0; i < TL_STEP * sizeof(int32_t) / sizeof(piece); i++)
         ((piece *)offsets)[i] = ((const piece *)tl_set_bits[stops])[i] + first;
 }
 
@@ -111,6 +111,12 @@ TL_SCALAR_STOPS(tl_stops_64, int64_t)
         ptrdiff_t i = 0, count = 0;                                                                                 \
         for (; i + TL_STEP <= n; i += TL_STEP) count += tl_count_bits(tl_stops_##bits(keys + i, shift, limit));     \
         return count + tl_count_bits(tl_stops_##bits(keys + i, shift, limit) & ((1u << (n - i)) - 1));              \
+    }                                                                                                               \
+    static inline uint64_t tl_mark_stops_##bits(const int##bits##_t *keys, int n, int##bits##_t shift,              \
+                                                int##bits##_t limit) {                                              \
+        uint64_t marks = 0;                                                                                         \
+        for (int i = 0; i < n; i += TL_STEP) marks |= (uint64_t)tl_stops_##bits(keys + i, shift, limit) << i;       \
+        return marks & (UINT64_MAX >> (64 - n));                                                                    \
     }                                                                                                               \
     static inline int tl_list_stops_##bits(int32_t *offsets, const int##bits##_t *keys, int n, int##bits##_t shift, \
                                            int##bits##_t limit) {                                                   \

@@ -2,7 +2,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 
 
 cdef extern from "cpu/partition.h" nogil:
-    # Arrays of keys need room for this many more, which are read and ignored.
+    # Arrays of keys and of origins need room for this many more, which are read and ignored.
     enum: OVERRUN "TL_OVERRUN"
 
 # Elements are ordered through integer keys. Each key has an origin of the same type, which moves with it.

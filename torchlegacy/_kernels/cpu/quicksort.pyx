@@ -15,6 +15,8 @@ cdef extern from "cpu/partition.h" nogil:
     void tl_prepare_lists()
     Py_ssize_t tl_count_stops_32(int32_t*, Py_ssize_t, int32_t, int32_t)
     Py_ssize_t tl_count_stops_64(int64_t*, Py_ssize_t, int64_t, int64_t)
+    uint64_t tl_mark_stops_32(int32_t*, int, int32_t, int32_t)
+    uint64_t tl_mark_stops_64(int64_t*, int, int64_t, int64_t)
     int tl_list_stops_32(int32_t*, int32_t*, int, int32_t, int32_t)
     int tl_list_stops_64(int32_t*, int64_t*, int, int64_t, int64_t)
 
@@ -23,12 +25,21 @@ cdef extern from "cpu/network.h" nogil:
         NETWORK_SIZE "TL_NETWORK_SIZE"
         LEAST_TAG "TL_LEAST_TAG"
     void sort_tags "tl_sort_tags"(int32_t*, int)
+    void tl_rank_keys_32(int32_t*, int32_t*, int)
+    void tl_rank_keys_64(int64_t*, int64_t*, int)
+
+cdef extern from * nogil:
     int leading_zeros "__builtin_clzll"(uint64_t)
+    int trailing_zeros "__builtin_ctzll"(uint64_t)
+    void prefetch "__builtin_prefetch"(void*)
 
 cdef enum:
     # Torch7 does not partition a range this short, nor a whole slice that is one longer.
     SHORT = 10
     BLOCK = 1024
+    WORD_BITS = 64
+    # A range of more bytes than this is unlikely to be in a near cache.
+    FAR_BYTES = 1 << 16
     # A tag is the leading bits of a key, then its place in the range.
     PLACE_BITS = 8
     PLACE_MASK = (1 << PLACE_BITS) - 1
@@ -87,6 +98,13 @@ cdef inline int list_stops(int32_t* offsets, key* keys, int n, Scan scan) noexce
         return tl_list_stops_64(offsets, keys, n, scan.shift, scan.limit)
 
 
+cdef inline uint64_t mark_stops(key* keys, int n, Scan scan) noexcept nogil:
+    if key is int32_t:
+        return tl_mark_stops_32(keys, n, <key>scan.shift, <key>scan.limit)
+    else:
+        return tl_mark_stops_64(keys, n, scan.shift, scan.limit)
+
+
 cdef inline Scan passing_between(key above, key up_to) noexcept nogil:
     cdef key least = ~greatest(above)
     return Scan(least - above - 1, least + (up_to - above))
@@ -110,27 +128,65 @@ cdef inline Split meeting_point(key* keys, Py_ssize_t n, Scan upward, Scan downw
     return Split(at + missing, at + missing)
 
 
+cdef inline void swap_listed(key* keys, key* origins, Py_ssize_t left, int32_t* lefts, Py_ssize_t right,
+                             int32_t* rights, Py_ssize_t pairs) noexcept nogil:
+    """Reads `lefts` forwards and `rights` backwards."""
+    cdef Py_ssize_t i = 0, a, b, c, d, e, f, g, h
+    # Offsets are read ahead of the swaps, since a load may have to wait until all earlier stores have their addresses.
+    while i + 4 <= pairs:
+        a, b, c, d = lefts[i], lefts[i + 1], lefts[i + 2], lefts[i + 3]
+        e, f, g, h = rights[-i], rights[-i - 1], rights[-i - 2], rights[-i - 3]
+        swap(keys, origins, left + a, right + e)
+        swap(keys, origins, left + b, right + f)
+        swap(keys, origins, left + c, right + g)
+        swap(keys, origins, left + d, right + h)
+        i += 4
+    for i in range(i, pairs):
+        swap(keys, origins, left + lefts[i], right + rights[-i])
+
+
+cdef inline void prefetch_block(key* block, Py_ssize_t size, Py_ssize_t n) noexcept nogil:
+    cdef size_t line
+    if n * sizeof(key) > <size_t>FAR_BYTES:
+        for line in range(size * sizeof(key) // 64):
+            prefetch(<char*>block + 64 * line)
+
+
 cdef inline void exchange(key* keys, key* origins, Py_ssize_t n, Split sides, Scan upward,
                           Scan downward) noexcept nogil:
     """Swaps the first stop of the left side with the last of the right side, and so on inwards."""
     cdef int32_t lefts[BLOCK + OVERRUN]
     cdef int32_t rights[BLOCK + OVERRUN]
-    cdef Py_ssize_t left = 0, next_left = 0, right = n, used = 0, listed = 0, waiting = 0, pairs, i, size
+    cdef Py_ssize_t left = 0, next_left = 0, right = n, used = 0, listed = 0, waiting = 0, pairs, size
     while True:
         if used == listed:
             if next_left == sides.left_stop:
                 return
             left, size = next_left, min(sides.left_stop - next_left, <Py_ssize_t>BLOCK)
+            prefetch_block(origins + left, size, n)
             used, listed, next_left = 0, list_stops(lefts, keys + left, size, upward), left + size
         if waiting == 0:
             size = min(right - sides.right_start, <Py_ssize_t>BLOCK)
             right -= size
+            prefetch_block(origins + right, size, n)
             waiting = list_stops(rights, keys + right, size, downward)
         pairs = min(listed - used, waiting)
-        for i in range(pairs):
-            swap(keys, origins, left + lefts[used + i], right + rights[waiting - 1 - i])
+        swap_listed(keys, origins, left, &lefts[used], right, &rights[0] + waiting - 1, pairs)
         used += pairs
         waiting -= pairs
+
+
+cdef inline Split exchange_few(key* keys, key* origins, int n, Scan upward, Scan downward) noexcept nogil:
+    """Both steps for a range whose stops fit in a word. The first and last keys only guard the scans."""
+    cdef uint64_t ups = mark_stops(keys, n, upward) & ~<uint64_t>1, downs = mark_stops(keys, n - 1, downward)
+    cdef int left, right
+    while True:
+        left, right = trailing_zeros(ups), WORD_BITS - 1 - leading_zeros(downs)
+        if left >= right:
+            return Split(left - 1, left - 1 + (left == right))
+        swap(keys, origins, left, right)
+        ups = ups & (ups - 1) | <uint64_t>1 << right
+        downs = downs ^ <uint64_t>1 << right | <uint64_t>1 << left
 
 
 cdef Split partition(key* keys, key* origins, Py_ssize_t n, bint unordered) noexcept nogil:
@@ -143,8 +199,12 @@ cdef Split partition(key* keys, key* origins, Py_ssize_t n, bint unordered) noex
     cdef Scan upward = Scan(0, pivot), downward = passing_between(pivot, last)
     if pivot > last:
         upward = downward = passing_between(pivot, pivot)
-    cdef Split sides = meeting_point(keys + 2, n - 3, upward, downward)
-    exchange(keys + 2, origins + 2, n - 3, sides, upward, downward)
+    cdef Split sides
+    if n <= WORD_BITS:
+        sides = exchange_few(keys + 1, origins + 1, n - 1, upward, downward)
+    else:
+        sides = meeting_point(keys + 2, n - 3, upward, downward)
+        exchange(keys + 2, origins + 2, n - 3, sides, upward, downward)
     swap(keys, origins, 0, sides.left_stop + 1)
     return Split(sides.left_stop + 1, sides.right_start + 2)
 
@@ -183,13 +243,14 @@ cdef Py_ssize_t find_up_to(key* keys, Py_ssize_t n, key bound, key* found, Py_ss
 
 cdef void sort_short(key* keys, key* origins, Py_ssize_t n) noexcept nogil:
     """A stable sort without branches: a key's rank is the number of keys that come before it."""
-    cdef key ranks[SHORT + 1]
-    cdef key unsorted[SHORT + 1]
+    cdef key ranks[OVERRUN]
+    cdef key unsorted[OVERRUN]
     cdef Py_ssize_t i
-    for i in range(n):
-        unsorted[i] = origins[i]
-        ranks[i] = n - i - count_stops(keys + i, n - i, Scan(0, keys[i]))
-        ranks[i] += count_stops(keys, i, passing_between(keys[i], greatest(keys[i])))
+    memcpy(unsorted, origins, sizeof(unsorted))
+    if key is int32_t:
+        tl_rank_keys_32(ranks, keys, n)
+    else:
+        tl_rank_keys_64(ranks, keys, n)
     for i in range(n):
         origins[ranks[i]] = unsorted[i]
 

@@ -108,6 +108,7 @@ cdef inline void fetch_as(number* x, Pass* work, key* origins, Py_ssize_t start,
     cdef Py_ssize_t i, first_index = work.options.first_index
     for i in range(start, stop):
         values[i] = x[origins[i]]
+    for i in range(start, stop):
         indices[i] = origins[i] + first_index
 
 
