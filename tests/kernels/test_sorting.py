@@ -18,7 +18,7 @@ from tests.support import (
     result_tensor,
     tensor,
 )
-from torchlegacy import TH, torch
+from torchlegacy import TH
 
 # What `digest` gives for Torch7's indices. They do not depend on the element type.
 TORCH7_DIGESTS = {

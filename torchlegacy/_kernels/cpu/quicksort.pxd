@@ -5,6 +5,9 @@ cdef extern from "cpu/partition.h" nogil:
     # Arrays of keys and of origins need room for this many more, which are read and ignored.
     enum: OVERRUN "TL_OVERRUN"
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(void*)
+
 # Elements are ordered through integer keys. Each key has an origin of the same type, which moves with it.
 ctypedef fused key:
     int32_t

@@ -20,6 +20,11 @@ cdef extern from "cpu/partition.h" nogil:
     int tl_list_stops_32(int32_t*, int32_t*, int, int32_t, int32_t)
     int tl_list_stops_64(int32_t*, int64_t*, int, int64_t, int64_t)
 
+cdef extern from "cpu/exchange.h" nogil:
+    enum: TL_EXCHANGES_VECTORS
+    void tl_exchange_32(int32_t*, int32_t*, Py_ssize_t, Py_ssize_t, int32_t, int32_t, int32_t, int32_t)
+    void tl_exchange_64(int64_t*, int64_t*, Py_ssize_t, Py_ssize_t, int64_t, int64_t, int64_t, int64_t)
+
 cdef extern from "cpu/network.h" nogil:
     enum:
         NETWORK_SIZE "TL_NETWORK_SIZE"
@@ -31,7 +36,6 @@ cdef extern from "cpu/network.h" nogil:
 cdef extern from * nogil:
     int leading_zeros "__builtin_clzll"(uint64_t)
     int trailing_zeros "__builtin_ctzll"(uint64_t)
-    void prefetch "__builtin_prefetch"(void*)
 
 cdef enum:
     # Torch7 does not partition a range this short, nor a whole slice that is one longer.
@@ -158,6 +162,14 @@ cdef inline void exchange(key* keys, key* origins, Py_ssize_t n, Split sides, Sc
     cdef int32_t lefts[BLOCK + OVERRUN]
     cdef int32_t rights[BLOCK + OVERRUN]
     cdef Py_ssize_t left = 0, next_left = 0, right = n, used = 0, listed = 0, waiting = 0, pairs, size
+    if TL_EXCHANGES_VECTORS:
+        if key is int32_t:
+            tl_exchange_32(keys, origins, n, sides.left_stop, upward.shift, upward.limit,
+                           downward.shift, downward.limit)
+        else:
+            tl_exchange_64(keys, origins, n, sides.left_stop, upward.shift, upward.limit,
+                           downward.shift, downward.limit)
+        return
     while True:
         if used == listed:
             if next_left == sides.left_stop:

@@ -7,7 +7,7 @@ their origins is kept: the values are then fetched from the slice, with their si
 from libc.stdint cimport INT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t
 
 from torchlegacy._kernels.cpu cimport quicksort
-from torchlegacy._kernels.cpu.quicksort cimport OVERRUN, greatest, key
+from torchlegacy._kernels.cpu.quicksort cimport OVERRUN, greatest, key, prefetch
 from torchlegacy._kernels.cpu.slices cimport SliceKernel, Slices, each_slice, slice_kernel
 from torchlegacy._kernels.elements cimport BYTE, CHAR, DOUBLE, FLOAT, INT, LONG, SHORT, double_bits, float_bits, number
 from torchlegacy._kernels.operands cimport Operand, operand
@@ -26,6 +26,7 @@ cdef enum:
     SORT_COST = 48
     SELECT_COST = 12
     COPY_COST = 4
+    FETCH_AHEAD = 64
     # A slice this long is worth sharing among threads.
     LONG_SLICE = 1 << 14
     # `top_without_ties` deals a slice into groups: at least this many for each result, each at least this long.
@@ -106,7 +107,11 @@ cdef inline void fetch_as(number* x, Pass* work, key* origins, Py_ssize_t start,
     cdef number* values = <number*>work.slices.data[<int>VALUES]
     cdef int64_t* indices = <int64_t*>work.slices.data[<int>INDICES]
     cdef Py_ssize_t i, first_index = work.options.first_index
-    for i in range(start, stop):
+    cdef Py_ssize_t near_end = max(start, stop - <int>FETCH_AHEAD) if stop - start >= LONG_SLICE else start
+    for i in range(start, near_end):
+        prefetch(x + origins[i + <int>FETCH_AHEAD])
+        values[i] = x[origins[i]]
+    for i in range(near_end, stop):
         values[i] = x[origins[i]]
     for i in range(start, stop):
         indices[i] = origins[i] + first_index
