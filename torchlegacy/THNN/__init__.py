@@ -5,13 +5,16 @@ Work space that THNN took as arguments is accepted, may be None, and is not used
 
 from torchlegacy.THNN import (  # noqa: F401
     _activations,
+    _batch_norm,
     _classification,
     _convolution,
     _convolution_local,
     _convolution_planewise,
     _convolution_temporal,
     _linear,
+    _lookup,
     _losses,
     _pooling,
     _softmax,
+    _transfer,
 )

@@ -3,16 +3,24 @@
 # mypy: disable-error-code="overload-overlap, overload-cannot-match"
 # fmt: off
 
-from torchlegacy.torch import LongTensor, Tensor
+from torchlegacy.torch import Generator, LongTensor, Tensor
 
 def AbsCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
     """The gradient of AbsCriterion's input."""
 def AbsCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
     """The absolute differences."""
+def Abs_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, /) -> None:
+    """The gradient of Abs's input."""
+def Abs_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """|x|."""
 def BCECriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, /) -> None:
     """The gradient of BCECriterion's input."""
 def BCECriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, weights: Tensor | None, /) -> None:
     """The binary cross entropy of probabilities."""
+def BatchNormalization_backward(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, gradWeight: Tensor | None, gradBias: Tensor | None, weight: Tensor | None, running_mean: Tensor, running_var: Tensor, save_mean: Tensor, save_std: Tensor, train: float, scale: float, eps: float, /) -> None:
+    """Sets the gradient of the input, and adds `scale` times those of the parameters. Each may be None."""
+def BatchNormalization_updateOutput(input: Tensor, output: Tensor, weight: Tensor | None, bias: Tensor | None, running_mean: Tensor, running_var: Tensor, save_mean: Tensor, save_std: Tensor, train: float, momentum: float, eps: float, /) -> None:
+    """Normalises each channel: in training by the batch's statistics, of which `save_std` gets 1 / deviation."""
 def ClassNLLCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
     """The gradient of ClassNLLCriterion's input."""
 def ClassNLLCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, ignore_index: float, /) -> None:
@@ -21,20 +29,48 @@ def DistKLDivCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput:
     """The gradient of DistKLDivCriterion's input."""
 def DistKLDivCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
     """The Kullback-Leibler divergence of log-probabilities from probabilities."""
+def ELU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, alpha: float, inplace: float, /) -> None:
+    """The gradient of ELU's input."""
+def ELU_updateOutput(input: Tensor, output: Tensor, alpha: float, inplace: float, /) -> None:
+    """x if positive, else alpha (exp(x) - 1)."""
+def GatedLinear_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, dim: float, /) -> None:
+    """The gradient of GatedLinear's input."""
+def GatedLinear_updateOutput(input: Tensor, output: Tensor, dim: float, /) -> None:
+    """The first half along a dimension, counted from 1, times the sigmoid of the second."""
+def HardShrink_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, limit: float, /) -> None:
+    """The gradient of HardShrink's input."""
+def HardShrink_updateOutput(input: Tensor, output: Tensor, limit: float, /) -> None:
+    """x where |x| exceeds the limit, else 0."""
+def HardTanh_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, min_val: float, max_val: float, inplace: float, /) -> None:
+    """The gradient of HardTanh's input."""
+def HardTanh_updateOutput(input: Tensor, output: Tensor, min_val: float, max_val: float, inplace: float, /) -> None:
+    """Limits x to a range."""
 def L1Cost_updateGradInput(input: Tensor, gradOutput: Tensor | None, gradInput: Tensor, /) -> None:
     """The input's signs."""
 def L1Cost_updateOutput(input: Tensor, output: Tensor, /) -> None:
     """The sum of the absolute values."""
+def LeakyReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, negval: float, inplace: float, /) -> None:
+    """The gradient of LeakyReLU's input."""
+def LeakyReLU_updateOutput(input: Tensor, output: Tensor, negval: float, inplace: float, /) -> None:
+    """x if positive, else negval times x."""
 def Linear_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, gradWeight: Tensor, gradBias: Tensor | None, addBuffer: Tensor | None, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def Linear_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, /) -> None:
     """The gradient of Linear's input."""
 def Linear_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, addBuffer: Tensor | None, /) -> None:
     """The weight times each input vector, plus the bias."""
+def LogSigmoid_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, buffer: Tensor | None, /) -> None:
+    """The gradient of LogSigmoid's input."""
+def LogSigmoid_updateOutput(input: Tensor, output: Tensor, buffer: Tensor | None, /) -> None:
+    """The logarithm of the sigmoid."""
 def LogSoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
     """The gradient of LogSoftMax's input."""
 def LogSoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
     """LogSoftMax over the classes."""
+def LookupTable_accGradParameters(input: LongTensor, gradOutput: Tensor, gradWeight: Tensor, count: Tensor | None, sorted: Tensor | None, indices: Tensor | None, scaleGradByFreq: float, paddingValue: float, scale: float, /) -> None:
+    """Adds `scale` times each row of gradOutput to the row of gradWeight that its index names."""
+def LookupTable_renorm(idx: LongTensor, weight: Tensor, maxNorm: float, normType: float, /) -> None:
+    """Scales the rows that the indices name down to `maxNorm`, where they exceed it."""
 def MSECriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
     """The gradient of MSECriterion's input."""
 def MSECriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
@@ -49,6 +85,14 @@ def PReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, 
     """The gradient of PReLU's input."""
 def PReLU_updateOutput(input: Tensor, output: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
     """x if positive, else its plane's slope times x. With 0 planes, one slope serves all."""
+def RReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, noise: Tensor, lower: float, upper: float, train: float, inplace: float, /) -> None:
+    """The gradient of RReLU's input."""
+def RReLU_updateOutput(input: Tensor, output: Tensor, noise: Tensor, lower: float, upper: float, train: float, inplace: float, generator: Generator | None = ..., /) -> None:
+    """x if positive, else x times a slope: a random one in training, which `noise` keeps, and else the mean."""
+def Sigmoid_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
+    """The gradient of Sigmoid's input."""
+def Sigmoid_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """1 / (1 + exp(-x))."""
 def SmoothL1Criterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Tensor, sizeAverage: float, /) -> None:
     """The gradient of SmoothL1Criterion's input."""
 def SmoothL1Criterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, /) -> None:
@@ -61,6 +105,18 @@ def SoftMax_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor
     """The gradient of SoftMax's input."""
 def SoftMax_updateOutput(input: Tensor, output: Tensor, /) -> None:
     """SoftMax over the classes."""
+def SoftPlus_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, beta: float, threshold: float, /) -> None:
+    """The gradient of SoftPlus's input."""
+def SoftPlus_updateOutput(input: Tensor, output: Tensor, beta: float, threshold: float, /) -> None:
+    """log(1 + exp(beta x)) / beta, or x where beta x exceeds the threshold."""
+def SoftShrink_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, limit: float, /) -> None:
+    """The gradient of SoftShrink's input."""
+def SoftShrink_updateOutput(input: Tensor, output: Tensor, limit: float, /) -> None:
+    """Moves x towards 0 by at most the limit."""
+def SpatialAveragePooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
+    """Spreads each gradient over its window."""
+def SpatialAveragePooling_updateOutput(input: Tensor, output: Tensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
+    """The mean of each window."""
 def SpatialConvolutionLocal_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def SpatialConvolutionLocal_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, /) -> None:
@@ -91,6 +147,10 @@ def SpatialDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor,
     """The gradient of SpatialDilatedConvolution's input."""
 def SpatialDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
     """Takes a dilated 2-D convolution, and adds the bias."""
+def SpatialDilatedMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
+    """Passes each gradient to the largest element of its window."""
+def SpatialDilatedMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
+    """The largest element of each window, and where it lies."""
 def SpatialFullConvolutionMap_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def SpatialFullConvolutionMap_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
@@ -109,6 +169,22 @@ def SpatialFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Ten
     """The gradient of SpatialFullDilatedConvolution's input."""
 def SpatialFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
     """Takes a transposed, dilated 2-D convolution, and adds the bias."""
+def SpatialMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, /) -> None:
+    """Passes each gradient to the largest element of its window."""
+def SpatialMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, /) -> None:
+    """The largest element of each window, and where it lies."""
+def Sqrt_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
+    """The gradient of Sqrt's input."""
+def Sqrt_updateOutput(input: Tensor, output: Tensor, eps: float, /) -> None:
+    """The square root. As in Torch7, eps has no effect."""
+def Square_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, /) -> None:
+    """The gradient of Square's input."""
+def Square_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """x squared."""
+def Tanh_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
+    """The gradient of Tanh's input."""
+def Tanh_updateOutput(input: Tensor, output: Tensor, /) -> None:
+    """The hyperbolic tangent."""
 def TemporalConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, kW: float, dW: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def TemporalConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, kW: float, dW: float, /) -> None:
@@ -125,6 +201,10 @@ def Threshold_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tens
     """The gradient above the threshold, else 0."""
 def Threshold_updateOutput(input: Tensor, output: Tensor, threshold: float, val: float, inplace: float, /) -> None:
     """x above the threshold, else val."""
+def VolumetricAveragePooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
+    """Spreads each gradient over its window."""
+def VolumetricAveragePooling_updateOutput(input: Tensor, output: Tensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
+    """The mean of each window."""
 def VolumetricConvolutionMM_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, scale: float | None, groups: float | None = ..., /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def VolumetricConvolutionMM_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, groups: float | None = ..., /) -> None:
@@ -143,6 +223,10 @@ def VolumetricDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tens
     """The gradient of VolumetricDilatedConvolution's input."""
 def VolumetricDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
     """Takes a dilated 3-D convolution, and adds the bias."""
+def VolumetricDilatedMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
+    """Passes each gradient to the largest element of its window."""
+def VolumetricDilatedMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
+    """The largest element of each window, and where it lies."""
 def VolumetricFullConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, scale: float | None, groups: float | None = ..., /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def VolumetricFullConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
@@ -155,3 +239,7 @@ def VolumetricFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: 
     """The gradient of VolumetricFullDilatedConvolution's input."""
 def VolumetricFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, dilationT: float, dilationW: float, dilationH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
     """Takes a transposed, dilated 3-D convolution, and adds the bias."""
+def VolumetricMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, /) -> None:
+    """Passes each gradient to the largest element of its window."""
+def VolumetricMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, /) -> None:
+    """The largest element of each window, and where it lies."""

@@ -1,4 +1,4 @@
-"""Element-wise transfer functions."""
+"""Rectifiers: transfer functions that treat the two sides of a threshold differently."""
 
 from __future__ import annotations
 
@@ -8,8 +8,15 @@ from torchlegacy import THNN, torch
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_tensor, refusal
+from torchlegacy.nn._branching import ConcatTable
+from torchlegacy.nn._checks import as_flag, as_number, as_tensor, refusal
+from torchlegacy.nn._container import Sequential
+from torchlegacy.nn._elementary import MulConstant
 from torchlegacy.nn._module import Module
+from torchlegacy.nn._passing import Identity
+from torchlegacy.nn._table_structure import JoinTable
+from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._results import with_size
 
 
 class Threshold(Module):
@@ -85,3 +92,160 @@ class PReLU(Module):
             input, gradOutput, None, self.weight, self.gradWeight, None, None, self.nOutputPlane, scale
         )
         return self.gradWeight
+
+
+class LeakyReLU(Module):
+    """x where it is positive, and `negval` times x elsewhere."""
+
+    inplace: Any = False
+
+    def __init__(self, negval: float | None = None, ip: bool | None = None) -> None:
+        super().__init__()
+        # Torch7 accepts a flag in the slope's place, and ignores it.
+        self.negval = as_number(self, "slope", None if isinstance(negval, bool) else negval, 0.01)
+        # In place, a negative slope would lose the sign that the gradient needs.
+        self.inplace = bool(ip) and self.negval >= 0
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.LeakyReLU_updateOutput(input, self.output, self.negval, self.inplace)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        THNN.LeakyReLU_updateGradInput(input, gradOutput, self.gradInput, self.negval, self.inplace)
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return f"{self._typename}({self.negval:g})"
+
+
+class RReLU(Module):
+    """LeakyReLU with a slope from l to u: a random one for each element in training, and the mean in evaluation."""
+
+    _scratch = ("noise",)
+    inplace: Any = False
+
+    def __init__(self, l: float | None = None, u: float | None = None, ip: bool | None = None) -> None:  # noqa: E741
+        super().__init__()
+        self.lower = as_number(self, "lower slope", l, 1 / 8)
+        self.upper = as_number(self, "upper slope", u, 1 / 3)
+        if not 0 <= self.lower <= self.upper:
+            raise refusal(self, f"expected 0 <= lower <= upper, got {self.lower} and {self.upper}")
+        self.noise = torch.Tensor()
+        self.train = True
+        self.inplace = ip or False
+
+    def _options(self) -> tuple[Any, float, float, bool, bool]:
+        return self.noise, self.lower, self.upper, bool(self.train), self.inplace
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.RReLU_updateOutput(input, self.output, *self._options())
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        THNN.RReLU_updateGradInput(input, gradOutput, self.gradInput, *self._options())
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return f"{self._typename} (l:{self.lower:f}, u:{self.upper:f})"
+
+
+class ELU(Module):
+    """x where it is positive, and alpha (exp(x) - 1) elsewhere."""
+
+    inplace: Any = False
+
+    def __init__(self, alpha: float | None = None, inplace: bool | None = None) -> None:
+        super().__init__()
+        self.alpha = as_number(self, "alpha", alpha, 1)
+        self.inplace = as_flag(self, "in-place flag", inplace)
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.ELU_updateOutput(input, self.output, self.alpha, bool(self.inplace))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        THNN.ELU_updateGradInput(input, gradOutput, self.gradInput, self.output, self.alpha, bool(self.inplace))
+        return self.gradInput
+
+    def __str__(self) -> str:
+        return f"{self._typename} (alpha:{self.alpha:f})"
+
+
+class _Limiter(Module, typename=""):
+    inplace: Any = False
+    min_val: Any = -1
+    max_val: Any = 1
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.HardTanh_updateOutput(input, self.output, self.min_val, self.max_val, bool(self.inplace))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        THNN.HardTanh_updateGradInput(input, gradOutput, self.gradInput, self.min_val, self.max_val, bool(self.inplace))
+        return self.gradInput
+
+
+class HardTanh(_Limiter):
+    """Limits x to a range, by default from -1 to 1."""
+
+    def __init__(
+        self, min_value: float | None = None, max_value: float | None = None, inplace: bool | None = None
+    ) -> None:
+        super().__init__()
+        self.min_val = as_number(self, "minimum", min_value, -1)
+        self.max_val = as_number(self, "maximum", max_value, 1)
+        self.inplace = as_flag(self, "in-place flag", inplace)
+        if not self.min_val < self.max_val:
+            raise refusal(self, f"the maximum ({self.max_val}) must exceed the minimum ({self.min_val})")
+
+
+class Clamp(HardTanh):
+    """HardTanh, never in place."""
+
+    def __init__(self, min_value: float | None = None, max_value: float | None = None) -> None:
+        super().__init__(min_value, max_value)
+
+
+class ReLU6(_Limiter):
+    """Limits x to the range from 0 to 6."""
+
+    min_val = 0
+    max_val = 6
+
+    def __init__(self, inplace: bool | None = None) -> None:
+        super().__init__()
+        self.inplace = as_flag(self, "in-place flag", inplace)
+
+
+class CReLU(Sequential):
+    """max(0, x) and max(0, -x), joined along the first dimension of a sample that has `nInputDims`."""
+
+    def __init__(self, nInputDims: float | None = None, inplace: bool | None = None) -> None:
+        super().__init__()
+        self.nInputDims = nInputDims
+        self.inplace = inplace or False
+        self.add(ConcatTable().add(Identity()).add(MulConstant(-1))).add(JoinTable(2)).add(ReLU(self.inplace))
+
+    def _is_batch(self, input: Any) -> bool:
+        return bool(as_tensor(self, input)._ndim == as_number(self, "nInputDims", self.nInputDims) + 1)
+
+    def _rows(self, x: Any, input: Any) -> Any:
+        """x with a row for each sample of the input."""
+        samples = input._shape[0] if self._is_batch(input) else 1
+        return views.view(contiguous(as_tensor(self, x)), (samples, -1))
+
+    def updateOutput(self, input: Any) -> Any:
+        rows, dim = super().updateOutput(self._rows(input, input)), int(self._is_batch(input))
+        self.output = views.view(rows, with_size(input._shape, dim, 2 * input._shape[dim]))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        rows = super().updateGradInput(self._rows(input, input), self._rows(gradOutput, input))
+        self.gradInput = views.view(rows, input._shape)
+        return self.gradInput
+
+    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        return self.updateGradInput(input, gradOutput)
+
+    def __str__(self) -> str:
+        return "CReLU()"

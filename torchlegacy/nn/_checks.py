@@ -8,6 +8,7 @@ from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy._kernels.elements import is_number
 from torchlegacy._kernels.tensor import TensorBase, size_text
 
 
@@ -33,6 +34,27 @@ def as_tensor(module: TorchObject, value: Any, *dims: int) -> Any:
     if dims and value._ndim not in dims:
         raise refusal(module, f"expected {' or '.join(map(str, dims))} dimensions, got {describe(value)}")
     return value
+
+
+def as_number(module: TorchObject, name: str, value: Any, default: float | None = None) -> Any:
+    """The value, if it is a number; the default, if there is one and the value was left out."""
+    if value is None and default is not None:
+        return default
+    if not is_number(value):
+        raise TorchTypeError(f"expected a number for the {name}, got {describe(value)}", function=module._typename)
+    return value
+
+
+def as_flag(module: TorchObject, name: str, value: Any, default: bool = False) -> bool:
+    if value is not None and not isinstance(value, bool):
+        raise TorchTypeError(f"expected a boolean for the {name}, got {describe(value)}", function=module._typename)
+    return default if value is None else value
+
+
+def check_like(module: TorchObject, gradOutput: Any, input: Any) -> None:
+    """For element-wise layers that take several steps: both must be tensors of one type and count."""
+    if as_tensor(module, gradOutput)._kind is not as_tensor(module, input)._kind or gradOutput._count != input._count:
+        raise refusal(module, f"expected a gradient like the input, {describe(input)}, got {describe(gradOutput)}")
 
 
 def as_items(module: TorchObject, value: Any, at_least: int = 0) -> Table:

@@ -1,0 +1,22 @@
+"""The masks of dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.signatures import FLOAT_TYPES
+from torchlegacy._kernels import views
+from torchlegacy._kernels.tensor import TensorBase
+
+
+def draw_mask(mask: TensorBase, shape: Sequence[int], chance: float, rescales: bool) -> None:
+    """Resizes the mask, and keeps each element with this chance: as 1 or, to leave the mean at 1, as 1 / chance."""
+    kind = mask._kind
+    if kind.name not in FLOAT_TYPES:
+        raise TorchTypeError(f"expected a Float or Double tensor for the noise, got a {type_of(mask)}")
+    if not 0 <= chance <= 1:
+        raise TorchValueError(f"the probability of dropping must be between 0 and 1, got {1 - chance}")
+    divisor = kind.cast(chance)
+    kind.kernels.noise.mask(views.resize(mask, shape), None, chance, 1 / divisor if rescales and divisor else 1)
