@@ -167,3 +167,23 @@ def test_a_refused_call_leaves_the_result(name, shapes):
     with pytest.raises(TorchError, match=name):
         getattr(torch, name)(result, *(tensor(np.ones(shape)) for shape in shapes))
     assert_equal(result, np.array([7.0]))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("case", range(8))
+def test_products_large_enough_for_blas(case, dtype):
+    rng = np.random.default_rng(case)
+
+    def matrix(rows, columns, transposed):
+        stored = order_free_array(rng, (columns, rows + 3) if transposed else (rows, columns + 3), dtype)
+        x = tensor(stored).narrow(2, 2, stored.shape[1] - 3)
+        return x.t() if transposed else x
+
+    left, right, result = matrix(530, 250, case & 1), matrix(250, 521, case & 2), matrix(530, 521, case & 4)
+    addend, beta = [(result, 2), (matrix(1, 521, False).expand(530, 521), 1), (result.clone().fill(np.nan), 0)][
+        case % 3
+    ]
+    expected = 3 * np.array(left) @ np.array(right) + (beta * np.array(addend) if beta else 0)
+    assert_equal(torch.addmm(result, beta, addend, 3, left, right), expected)
+    left.normal()
+    assert_same_bits_on_any_threads(lambda: left * right)

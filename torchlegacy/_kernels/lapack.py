@@ -61,7 +61,7 @@ class _OneThread:
                     set_count(count)
 
 
-_one_thread = _OneThread()
+one_thread = _OneThread()
 
 
 def _routine(name: str, like: Any) -> Any:
@@ -71,7 +71,7 @@ def _routine(name: str, like: Any) -> Any:
 def call(name: str, like: Any, *arguments: Any, **options: Any) -> tuple[list[Any], int]:
     """Runs the routine for the type of the array `like`. Returns its results, and LAPACK's `info`."""
     routine = _routine(name, like)
-    with _one_thread:
+    with one_thread:
         *results, info = routine(*arguments, **options)
     return results, info
 

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t
 
+from torchlegacy._kernels.cpu.blas cimport multiply_with_blas
 from torchlegacy._kernels.cpu.gemm cimport Batch, Matrix, Product, gemm_batched, matrix
 from torchlegacy._kernels.cpu.ring cimport ring
 from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, arrange, describe, limit, seek, take
@@ -92,7 +93,8 @@ def multiply_add(TensorBase result, beta, TensorBase addend, alpha, TensorBase l
     p.result, p.addend, p.left, p.right = c.matrix, d.matrix, a.matrix, b.matrix
     store_number(r.code, &p.alpha, alpha)
     store_number(r.code, &p.beta, beta)
-    gemm_batched(&p, &batch)
+    if not multiply_with_blas(&p, &batch):
+        gemm_batched(&p, &batch)
     return True
 
 
