@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import (
@@ -19,8 +19,16 @@ from tests.support import (
     result_tensor,
     tensor,
 )
+from torchlegacy import nn
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._convolving import Sliding
+
+
+@pytest.fixture
+def without_winograd():
+    previous = nn.setWinograd(False)
+    yield
+    nn.setWinograd(previous)
 
 
 def reference(image, weight, gradient, sliding):
@@ -70,6 +78,7 @@ def square(kernel, stride=1, padding=0, dilation=1, groups=1):
     return Sliding((kernel,) * 2, (stride,) * 2, (padding,) * 2, (dilation,) * 2, None, groups)
 
 
+@pytest.mark.usefixtures("without_winograd")
 @given(generators, st.sampled_from(FLOATS), st.booleans())
 def test_small_problems_are_exact_in_any_layout(rng, dtype, has_bias):
     shape, outputs, sliding = random_problem(rng)
@@ -89,6 +98,7 @@ def test_small_problems_are_exact_in_any_layout(rng, dtype, has_bias):
     assert_equal(bias_gradient, np.asarray(bias) + np.asarray(gradient).sum((0, *range(2, len(made)))) / 2)
 
 
+@pytest.mark.usefixtures("without_winograd")
 @given(generators, st.sampled_from(FLOATS))
 def test_a_full_convolution_swaps_the_roles(rng, dtype):
     shape, outputs, sliding = random_problem(rng)
@@ -143,3 +153,22 @@ def check_within_rounding(rng, dtype, shape, outputs, sliding):
 )
 def test_large_problems(dtype, shape, outputs, sliding):
     check_within_rounding(np.random.default_rng(0), dtype, shape, outputs, sliding)
+
+
+@settings(max_examples=25)
+@given(generators)
+def test_winograd_on_any_edges(rng):
+    groups, (inputs, outputs) = int(rng.choice([1, 1, 2])), rng.choice([24, 32, 47, 70, 140], 2).tolist()
+    plane = rng.choice([[7, 7], [5, 75], [23, 6], [16, 16], [30, 33]]).tolist()
+    batch = int(rng.integers(1, 3 + 100_000 // (groups * (inputs + outputs) * plane[0] * plane[1])))
+    sliding = square(3, groups=groups)._replace(padding=tuple(rng.choice([-1, 0, 1, 1, 2, 7], 2).tolist()))
+    check_within_rounding(rng, "f4", (batch, groups * inputs, *plane), groups * outputs, sliding)
+
+
+def test_the_switch_turns_winograd_off(without_winograd):
+    rng, sliding = np.random.default_rng(0), square(3, 1, 1)
+    x, weight = (tensor(order_free_array(rng, size, "f4")) for size in ((2, 64, 16, 16), (64, 64, 3, 3)))
+    for allowed in False, True:
+        nn.setWinograd(allowed)
+        for got, exact in zip(all_passes(x, weight, None, x, sliding), reference(x, weight, x, sliding), strict=True):
+            assert np.array_equal(got, exact) != allowed

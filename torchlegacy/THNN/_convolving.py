@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from torchlegacy.THNN._declare import declare
 
 Shape = tuple[int, ...]
 _LARGEST_SETTING = 2**31 - 1
+_winograd = os.environ.get("TORCHLEGACY_WINOGRAD") != "0"
 
 
 class Sliding(NamedTuple):
@@ -48,6 +50,17 @@ class Geometry(NamedTuple):
     inputs: int
     outputs: int
     axes: tuple[Axis, ...]
+
+
+def setWinograd(allowed: bool) -> bool:
+    """Says whether 3x3 convolutions of Float tensors may use Winograd's method, and returns the previous setting.
+
+    The method is up to three times as fast, but rounds a few times more coarsely, and spreads a NaN or an infinity
+    over a 4x4 tile of the result. It is allowed unless the environment has TORCHLEGACY_WINOGRAD=0.
+    """
+    global _winograd
+    previous, _winograd = _winograd, bool(allowed)
+    return previous
 
 
 def _text(sizes: Iterable[int]) -> str:
@@ -122,7 +135,7 @@ def _write(
         views.resize(result, shape)
     dense = result if result._contiguous else views.empty_like(result)
     bias = None if bias is None else _dense_apart(dense, bias)
-    kernel(dense, _dense_apart(dense, x), _dense_apart(dense, weight), bias, geometry)
+    kernel(dense, _dense_apart(dense, x), _dense_apart(dense, weight), bias, geometry, _winograd)
     if dense is not result:
         copy(result, dense)
 
@@ -175,7 +188,7 @@ def add_parameter_gradients(
         check_count("gradBias", bias_gradient, shape[-len(sliding.kernel) - 1])
         add_bias_gradient(bias_gradient, gradient, scale, geometry.batch)
     image_and_output = (x, gradient) if sliding.adjustment is None else (gradient, x)
-    _add(x._kind.kernels.convolution.add_weight_gradient, weight_gradient, image_and_output, scale, geometry)
+    _add(x._kind.kernels.convolution.add_weight_gradient, weight_gradient, image_and_output, scale, geometry, _winograd)
 
 
 def declare_passes(

@@ -133,3 +133,4 @@ from torchlegacy.nn._transfer import SoftShrink as SoftShrink
 from torchlegacy.nn._transfer import SoftSign as SoftSign
 from torchlegacy.nn._transfer import Tanh as Tanh
 from torchlegacy.nn._transfer import TanhShrink as TanhShrink
+from torchlegacy.THNN._convolving import setWinograd as setWinograd

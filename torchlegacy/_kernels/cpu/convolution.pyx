@@ -3,7 +3,9 @@
 All tensors are contiguous, and a result lies apart from the others. `geometry` is a `THNN._convolving.Geometry`.
 """
 
+from torchlegacy._kernels.cpu.convolution_direct cimport convolve_directly
 from torchlegacy._kernels.cpu.convolution_gemm cimport convolve_by_gemm
+from torchlegacy._kernels.cpu.convolution_winograd cimport convolve_by_winograd, winograd_pays
 from torchlegacy._kernels.cpu.convolving cimport (
     AXES,
     IMAGE,
@@ -29,6 +31,8 @@ ctypedef fused real:
 
 cdef enum:
     LANES = 32
+    # With so few output planes in a group, unfolding a patch costs more than using it.
+    FEW_OUTPUTS = 2
 
 cdef struct Totals:
     char* planes
@@ -44,7 +48,7 @@ cdef int float_code(TensorBase x) except -1:
 
 
 cdef int convolve(Pass which, TensorBase image, TensorBase output, TensorBase weight, TensorBase bias, double scale,
-                  geometry) except -1:
+                  geometry, bint allows_winograd) except -1:
     cdef Convolution c
     cdef Axis* axis
     cdef int index
@@ -68,26 +72,28 @@ cdef int convolve(Pass which, TensorBase image, TensorBase output, TensorBase we
     if bias is not None:
         biases = dense_operand(bias, c.code, c.groups * (c.outputs if which == OUTPUT else c.inputs))
         c.bias = biases.data
-    c.lattice.plane_step = c.pixels * c.lattice.itemsize
-    c.lattice.image_step = c.groups * c.inputs * c.lattice.plane_step
     c.lattice.shifts = <Py_ssize_t*>shifts.data
-    find_shifts(&c.lattice)
+    find_shifts(&c)
+    if allows_winograd and winograd_pays(&c):
+        return convolve_by_winograd(&c, which)
+    if c.outputs <= FEW_OUTPUTS:
+        return convolve_directly(&c, which)
     return convolve_by_gemm(&c, which)
 
 
 def forward(TensorBase output not None, TensorBase image not None, TensorBase weight not None, TensorBase bias,
-            geometry):
-    convolve(OUTPUT, image, output, weight, bias, 1, geometry)
+            geometry, bint allows_winograd):
+    convolve(OUTPUT, image, output, weight, bias, 1, geometry, allows_winograd)
 
 
 def transposed(TensorBase image not None, TensorBase output not None, TensorBase weight not None, TensorBase bias,
-               geometry):
-    convolve(IMAGE, image, output, weight, bias, 1, geometry)
+               geometry, bint allows_winograd):
+    convolve(IMAGE, image, output, weight, bias, 1, geometry, allows_winograd)
 
 
 def add_weight_gradient(TensorBase weight not None, TensorBase image not None, TensorBase output not None,
-                        double scale, geometry):
-    convolve(WEIGHT, image, output, weight, None, scale, geometry)
+                        double scale, geometry, bint allows_winograd):
+    convolve(WEIGHT, image, output, weight, None, scale, geometry, allows_winograd)
 
 
 cdef inline double plane_total(const Totals* job, const real* values) noexcept nogil:

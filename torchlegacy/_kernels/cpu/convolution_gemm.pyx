@@ -3,24 +3,29 @@
 Places are counted through the whole batch, so small images fill the panels too.
 """
 
-from libc.string cimport memset
-
 from torchlegacy._kernels.cpu.convolving cimport (
     IMAGE,
     OUTPUT,
+    TASKS,
     Lattice,
     Window,
+    add_partials,
+    add_rows,
     aligned,
+    allocate_partials,
     divide_up,
     even_step,
     find_windows,
+    most_shares,
     multiply_adds,
+    start_planes,
     vector_windows_bytes,
+    weights_of_share,
 )
 from torchlegacy._kernels.cpu.gemm cimport Matrix, Product, add_to, gemm, gemm_scratch, matrix, product
-from torchlegacy._kernels.cpu.runs cimport copy_line, transpose
+from torchlegacy._kernels.cpu.runs cimport transpose
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
-from torchlegacy._kernels.storage cimport Block, allocate
+from torchlegacy._kernels.storage cimport Block
 from torchlegacy._kernels.threads cimport run_ranges
 
 
@@ -35,9 +40,6 @@ cdef enum:
     BLOCK_ROWS = 256
     # Places summed by one product of the weight's gradient. The odd vector keeps rows off the same cache sets.
     SPAN_BYTES = 1024 + 64
-    # Enough tasks for the threads of a usual machine. It is fixed, since the order of some sums follows from it.
-    TASKS = 16
-    PARTIAL_BYTES = 1 << 22
     MULTIPLY_ADDS_PER_WORK = 8
 
 cdef struct Job:
@@ -126,17 +128,6 @@ cdef void output_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
             move_outputs(c, first, outputs, place, n, result.data, PANEL_BYTES, False)
 
 
-cdef void start_planes(const Convolution* c, Py_ssize_t image, Py_ssize_t first, Py_ssize_t planes) noexcept nogil:
-    cdef Py_ssize_t plane, itemsize = c.lattice.itemsize
-    cdef char* to = c.image + image * c.lattice.image_step + first * c.lattice.plane_step
-    if not c.bias:
-        memset(to, 0, planes * c.lattice.plane_step)
-        return
-    for plane in range(planes):
-        copy_line(to + plane * c.lattice.plane_step, itemsize, c.bias + (first + plane) * itemsize, 0, c.pixels,
-                  itemsize)
-
-
 cdef void image_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     """An item is a block of one group's input planes in a share of the batch."""
     cdef Job* job = <Job*>shared
@@ -209,43 +200,9 @@ cdef void weight_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
             place += n
         if job.transposed:
             transpose(scratch + job.outputs_at, rows * itemsize, sums, c.outputs * itemsize, c.outputs, rows, itemsize)
-        result = weight_at(c, group * c.outputs, plane)
-        if share:
-            result = job.partials + (share - 1) * c.groups * c.outputs * depth * itemsize + (result - c.weight)
-        (copy_rows if share else add_floats if itemsize == 4 else add_doubles)(
-            result, depth * itemsize, scratch + job.outputs_at if job.transposed else sums, rows * itemsize, c.outputs,
-            rows * itemsize
-        )
-
-
-cdef void add_floats(char* to, Py_ssize_t to_step, const char* source, Py_ssize_t step, Py_ssize_t rows,
-                     Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t row, i
-    for row in range(rows):
-        for i in range(length // 4):
-            (<float*>(to + row * to_step))[i] += (<float*>(source + row * step))[i]
-
-
-cdef void add_doubles(char* to, Py_ssize_t to_step, const char* source, Py_ssize_t step, Py_ssize_t rows,
-                      Py_ssize_t length) noexcept nogil:
-    cdef Py_ssize_t row, i
-    for row in range(rows):
-        for i in range(length // 8):
-            (<double*>(to + row * to_step))[i] += (<double*>(source + row * step))[i]
-
-
-cdef void add_partials(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-    """An item is a weight."""
-    cdef Job* job = <Job*>shared
-    cdef Py_ssize_t itemsize = job.c.lattice.itemsize
-    (add_floats if itemsize == 4 else add_doubles)(
-        job.c.weight + start * itemsize, 0, job.partials + start * itemsize, weight_count(&job.c) * itemsize,
-        job.shares - 1, (stop - start) * itemsize
-    )
-
-
-cdef inline Py_ssize_t weight_count(const Convolution* c) noexcept nogil:
-    return c.groups * c.outputs * c.inputs * c.lattice.taps
+        result = weights_of_share(c, job.partials, share) + (weight_at(c, group * c.outputs, plane) - c.weight)
+        add_rows(result, depth * itemsize, scratch + job.outputs_at if job.transposed else sums, rows * itemsize,
+                 c.outputs, rows, itemsize)
 
 
 cdef void cut_planes(Job* job, Py_ssize_t rows) noexcept:
@@ -289,14 +246,13 @@ cdef int convolve_by_gemm(Convolution* c, Pass which) except -1:
     rows = job.planes * c.lattice.taps
     # gemm transposes its right factor and pads it to whole vectors: pick the side for which that costs less.
     job.transposed = (rows + 8) * divide_up(c.outputs, lanes) < (c.outputs + 8) * divide_up(rows, lanes)
-    job.shares = min(divide_up(TASKS, c.groups * job.blocks), divide_up(places * itemsize, 2 * SPAN_BYTES),
-                     1 + PARTIAL_BYTES // (weight_count(c) * itemsize))
+    job.shares = most_shares(c, c.groups * job.blocks, divide_up(places * itemsize, 2 * SPAN_BYTES))
     job.share = divide_up(places, job.shares * lanes) * lanes
     job.shares = divide_up(places, job.share)
-    partials = allocate((job.shares - 1) * weight_count(c), itemsize)
+    partials = allocate_partials(c, job.shares)
     job.partials = partials.data
     items = c.groups * job.blocks * job.shares
     size = lay_out(&job, SPAN_BYTES, c.outputs * max(<Py_ssize_t>SPAN_BYTES, rows * itemsize),
                    rows * c.outputs * itemsize)
     run_ranges(weight_blocks, &job, items, work / items, size)
-    return run_ranges(add_partials, &job, weight_count(c), job.shares - 1)
+    return add_partials(c, job.partials, job.shares)

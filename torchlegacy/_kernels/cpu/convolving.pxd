@@ -1,6 +1,7 @@
 """What the ways to convolve share: one description of a convolution, for all of its three passes."""
 
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
+from torchlegacy._kernels.storage cimport Block
 
 
 cdef extern from "cpu/patches.h" nogil:
@@ -20,6 +21,10 @@ cdef extern from "cpu/patches.h" nogil:
     Py_ssize_t window_bytes "tl_window_bytes"(const Lattice*)
     Window* find_windows "tl_find_windows"(const Lattice*, Py_ssize_t place, int n, Window*)
 
+cdef enum:
+    # Enough tasks for the threads of a usual machine. It is fixed, since the order of some sums follows from it.
+    TASKS = 16
+
 cdef enum Pass:
     OUTPUT  # output = bias + weight * image
     IMAGE  # image = bias + the transposed convolution of output
@@ -36,6 +41,17 @@ cdef struct Convolution:
     char* weight  # groups x outputs x inputs x taps
     char* bias  # for each plane of the result, or NULL
     double scale
+
+
+# Sets planes of one image to the bias, or to zero.
+cdef void start_planes(const Convolution* c, Py_ssize_t image, Py_ssize_t first, Py_ssize_t planes) noexcept nogil
+cdef void find_shifts(Convolution* c) noexcept
+# Into how many shares to cut a sum over the batch, where the weights alone give these many tasks.
+cdef Py_ssize_t most_shares(const Convolution* c, Py_ssize_t tasks, Py_ssize_t limit) noexcept
+cdef Block allocate_partials(const Convolution* c, Py_ssize_t shares)
+cdef int add_partials(const Convolution* c, char* partials, Py_ssize_t shares) except -1
+cdef void add_rows(char* to, Py_ssize_t to_step, const char* source, Py_ssize_t step, Py_ssize_t rows,
+                   Py_ssize_t n, Py_ssize_t itemsize) noexcept nogil
 
 
 cdef inline Py_ssize_t divide_up(Py_ssize_t n, Py_ssize_t divisor) noexcept nogil:
@@ -60,16 +76,12 @@ cdef inline double multiply_adds(const Convolution* c) noexcept nogil:
     return <double>c.batch * c.groups * c.places * c.inputs * c.outputs * c.lattice.taps
 
 
-cdef inline void find_shifts(Lattice* lattice) noexcept nogil:
-    cdef Axis* axes = lattice.axes
-    cdef Py_ssize_t i, j, k, tap = 0
-    for i in range(axes[0].kernel):
-        for j in range(axes[1].kernel):
-            for k in range(axes[2].kernel):
-                lattice.shifts[tap] = lattice.itemsize * (
-                    (i * axes[0].dilation * axes[1].size + j * axes[1].dilation) * axes[2].size + k * axes[2].dilation
-                )
-                tap += 1
+cdef inline Py_ssize_t weight_bytes(const Convolution* c) noexcept nogil:
+    return c.groups * c.outputs * c.inputs * c.lattice.taps * c.lattice.itemsize
+
+
+cdef inline char* weights_of_share(const Convolution* c, char* partials, Py_ssize_t share) noexcept nogil:
+    return partials + (share - 1) * weight_bytes(c) if share else c.weight
 
 
 cdef inline void add_scaled(char* to, double scale, double value, Py_ssize_t itemsize) noexcept nogil:

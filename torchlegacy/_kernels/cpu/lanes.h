@@ -96,6 +96,37 @@ TL_INLINE double tl_total(TlWords words, const int wide) {
     return wide ? pair[0] + pair[1] : (quad[0] + quad[2]) + (quad[1] + quad[3]);
 }
 
+TL_INLINE void tl_transpose_words(TlWords rows[TL_WORDS]) {
+    TlWords t[TL_WORDS];
+#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#define TL_PACKED(name) _mm512_##name##_ps
+#else
+#define TL_PACKED(name) _mm256_##name##_ps
+#endif
+    TL_UNROLLED for (int i = 0; i < TL_WORDS; i += 4) {
+        const TlWords a = TL_PACKED(unpacklo)(rows[i], rows[i + 1]), b = TL_PACKED(unpacklo)(rows[i + 2], rows[i + 3]);
+        const TlWords c = TL_PACKED(unpackhi)(rows[i], rows[i + 1]), d = TL_PACKED(unpackhi)(rows[i + 2], rows[i + 3]);
+        t[i] = TL_PACKED(shuffle)(a, b, 0x44), t[i + 1] = TL_PACKED(shuffle)(a, b, 0xee);
+        t[i + 2] = TL_PACKED(shuffle)(c, d, 0x44), t[i + 3] = TL_PACKED(shuffle)(c, d, 0xee);
+    }
+    TL_UNROLLED for (int i = 0; i < 4; i++) {
+#if defined(__AVX512F__)
+        const TlWords a = _mm512_shuffle_f32x4(t[i], t[i + 4], 0x88), b = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0x88);
+        const TlWords c = _mm512_shuffle_f32x4(t[i], t[i + 4], 0xdd), d = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0xdd);
+        rows[i] = _mm512_shuffle_f32x4(a, b, 0x88), rows[i + 8] = _mm512_shuffle_f32x4(a, b, 0xdd);
+        rows[i + 4] = _mm512_shuffle_f32x4(c, d, 0x88), rows[i + 12] = _mm512_shuffle_f32x4(c, d, 0xdd);
+#else
+        rows[i] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x20);
+        rows[i + 4] = _mm256_permute2f128_ps(t[i], t[i + 4], 0x31);
+#endif
+    }
+#else
+    TL_UNROLLED for (int i = 0; i < 4; i++) t[i] = (TlWords){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    TL_UNROLLED for (int i = 0; i < 4; i++) rows[i] = t[i];
+#endif
+}
+
 /* Copies rows of whole words. Steps and the length are in bytes. */
 static inline void tl_copy_rows(char* to, ptrdiff_t to_step, const char* from, ptrdiff_t step, ptrdiff_t rows,
                                 ptrdiff_t length) {
