@@ -4,6 +4,7 @@ Work space that THNN took as arguments is accepted, may be None, and is not used
 """
 
 from torchlegacy.THNN import (  # noqa: F401
+    _across_planes,
     _activations,
     _batch_norm,
     _classification,
@@ -15,6 +16,9 @@ from torchlegacy.THNN import (  # noqa: F401
     _lookup,
     _losses,
     _pooling,
+    _pooling_uneven,
+    _resampling,
     _softmax,
     _transfer,
+    _subsampling,
 )

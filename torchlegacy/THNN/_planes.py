@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -14,6 +14,7 @@ from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._pointwise import contiguous, copy
 from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN._checks import check_dims, check_shape
+from torchlegacy.THNN._declare import declare
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
@@ -121,9 +122,34 @@ def scatter(
     deliver(result, target)
 
 
+def gather(
+    result: TensorBase, shape: Sizes, x: TensorBase, indices: TensorBase, windows: Windows | None, rank: int
+) -> None:
+    """Takes the values that the indices name from the planes of x."""
+    indices = checked_indices(indices, shape, x._shape[-rank:], windows)
+    x = contiguous(source_for(result, x, 2))
+    target = dense(result, shape)
+    x._kind.kernels.unpooling.gather(target, apart_from(target, x), indices, math.prod(shape[:-rank]), windows)
+    deliver(result, target)
+
+
 def route_gradient(
     result: TensorBase, sizes: Sizes, gradient: TensorBase, shape: Sizes, indices: TensorBase, windows: Windows | None
 ) -> None:
     """The gradient of a max pooling whose output has this shape."""
     check_shape("gradOutput", gradient, shape)
     scatter(result, sizes, gradient, indices, windows, adds=True)
+
+
+def integers(prefixes: str, axes: Sequence[str]) -> str:
+    """Parameters for a signature: "k d" and "WH" give kW, kH, dW and dH."""
+    return ", ".join(f"{prefix}{axis}: int" for prefix in prefixes.split() for axis in axes)
+
+
+def declare_passes(
+    name: str, summary: str, settings: str, forward: Callable[..., None], backward: Callable[..., None], **keywords: Any
+) -> None:
+    """Declares both passes of a layer, where they take the same settings."""
+    declare(f"{name}_updateOutput", summary, f"input, output, {settings}", forward, **keywords)
+    signature = f"input, gradOutput, gradInput, {settings}"
+    declare(f"{name}_updateGradInput", f"The gradient of {name}'s input.", signature, backward, **keywords)

@@ -1,4 +1,4 @@
-"""Maxima and averages of evenly spaced windows, over planes and volumes."""
+"""Maxima and averages of evenly spaced windows, over sequences, planes and volumes, and unpooling."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.THNN import _planes as planes
-from torchlegacy.THNN._checks import check_shape
-from torchlegacy.THNN._declare import declare
-from torchlegacy.THNN._planes import Sizes, remembered, split_shape, tables, text
+from torchlegacy.THNN._checks import check_dims, check_shape
+from torchlegacy.THNN._planes import Sizes, declare_passes, integers, remembered, split_shape, tables, text
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
@@ -57,7 +56,7 @@ class Sliding(NamedTuple):
         return tuple(counts)
 
 
-def byte_fields(sizes: Sizes, outputs: Sizes, sliding: Sliding) -> list[Any]:
+def _byte_fields(sizes: Sizes, outputs: Sizes, sliding: Sliding) -> list[Any]:
     """How to read the index of a volume."""
     axes = zip(sizes, outputs, sliding.stride, sliding.pad, sliding.dilation, (0, 8, 16), strict=True)
     return [tables().sliding_field(*axis, bits=8) for axis in axes]
@@ -72,7 +71,9 @@ def _maxima(sizes: Sizes, settings: Sizes) -> tuple[Sizes, Windows]:
         return outputs, tables().indexed_by_position(*axes)
     if max(sliding.kernel) > 255:
         raise TorchValueError(f"expected a kernel of at most 255 along each axis, got {text(sliding.kernel)}")
-    return outputs, tables().indexed_by_fields(axes, byte_fields(sizes, outputs, sliding), no_index=_NO_INDEX_IN_VOLUME)
+    return outputs, tables().indexed_by_fields(
+        axes, _byte_fields(sizes, outputs, sliding), no_index=_NO_INDEX_IN_VOLUME
+    )
 
 
 def max_output(x: TensorBase, output: TensorBase, indices: TensorBase, *settings: int, rank: int) -> None:
@@ -110,40 +111,93 @@ def average_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBa
     planes.combine(result, batch + sizes, gradient, windows.transposed, rank)
 
 
-def integers(prefixes: str, axes: str) -> str:
-    """Parameters for a signature: "k d" and "WH" give kW, kH, dW and dH."""
-    return ", ".join(f"{prefix}{axis}: int" for prefix in prefixes.split() for axis in axes)
+@remembered
+def _maxima_in_time(sizes: Sizes, kernel: int, stride: int) -> tuple[Sizes, Windows]:
+    """A sequence is a plane with a row for each frame. An index is a frame of the window, counted from 0."""
+    sliding = Sliding((kernel, 1), (stride, 1), (0, 0), (1, 1))
+    outputs = sliding.outputs(sizes)
+    axes = [tables().sliding(*axis) for axis in zip(sizes, outputs, *sliding, strict=True)]
+    frames = tables().sliding_field(sizes[0], outputs[0], stride, 0, 1, shift=0, bits=31)
+    features = tables().sliding_field(sizes[1], outputs[1], 1, 0, 1, shift=0, bits=0)
+    return outputs, tables().indexed_by_fields(axes, (frames, features), no_index=-1)
 
 
+def temporal_max_output(x: TensorBase, output: TensorBase, indices: TensorBase, kernel: int, stride: int) -> None:
+    check_dims("input", x, 2, 3)
+    outputs, windows = _maxima_in_time(x._shape[-2:], kernel, stride)
+    planes.largest(output, indices, x._shape[:-2] + outputs, x, windows)
+
+
+def temporal_max_input_gradient(
+    x: TensorBase, gradient: TensorBase, result: TensorBase, indices: TensorBase, kernel: int, stride: int
+) -> None:
+    check_dims("input", x, 2, 3)
+    outputs, windows = _maxima_in_time(x._shape[-2:], kernel, stride)
+    planes.route_gradient(result, x._shape[-2:], gradient, x._shape[:-2] + outputs, indices, windows)
+
+
+@remembered
+def _unpooled(pooled: Sizes, settings: Sizes) -> tuple[Sizes, Windows | None]:
+    """The size of a full plane, and how to read the indices. A volume's settings also hold strides and padding."""
+    rank = len(pooled)
+    # The full size comes first, where a pooling has its kernel.
+    sliding = Sliding.from_arguments(settings if rank == 3 else (*settings, 1, 1), rank)
+    sizes = sliding.kernel
+    planes.check_planes(pooled, sizes)
+    if rank == 2:
+        return sizes, None
+    if min(sliding.stride) < 1 or max(map(abs, settings)) > _LARGEST_SETTING:
+        raise TorchValueError(f"expected positive strides, got {text(sliding.stride)} with padding {text(sliding.pad)}")
+    # Only the fields matter, so each window is given a single element.
+    fields = _byte_fields(sizes, pooled, sliding)
+    axes = [tables().nearest(*axis) for axis in zip(sizes, pooled, strict=True)]
+    return sizes, tables().windows(axes, fields=tuple(fields), no_index=_NO_INDEX_IN_VOLUME)
+
+
+def unpooling_output(x: TensorBase, output: TensorBase, indices: TensorBase, *settings: int, rank: int) -> None:
+    sizes, windows = _unpooled(split_shape(x, rank)[1], settings)
+    planes.scatter(output, sizes, x, indices, windows, adds=False)
+
+
+def unpooling_input_gradient(
+    x: TensorBase, gradient: TensorBase, result: TensorBase, indices: TensorBase, *settings: int, rank: int
+) -> None:
+    batch, pooled = split_shape(x, rank)
+    sizes, windows = _unpooled(pooled, settings)
+    check_shape("gradOutput", gradient, batch + sizes)
+    planes.gather(result, x._shape, gradient, indices, windows, rank)
+
+
+declare_passes(
+    "TemporalMaxPooling",
+    "The largest value of each feature in each window of frames, and its frame.",
+    "indices: LongTensor, kW: int, dW: int",
+    temporal_max_output,
+    temporal_max_input_gradient,
+)
 for _family, _axes in (("Spatial", "WH"), ("Volumetric", "TWH")):
     for _name, _prefixes in (("MaxPooling", "k d pad"), ("DilatedMaxPooling", "k d pad dilation")):
-        _settings = f"indices: LongTensor, {integers(_prefixes, _axes)}, ceil_mode: flag"
-        declare(
-            f"{_family}{_name}_updateOutput",
+        declare_passes(
+            _family + _name,
             "The largest element of each window, and where it lies.",
-            f"input, output, {_settings}",
+            f"indices: LongTensor, {integers(_prefixes, _axes)}, ceil_mode: flag",
             max_output,
-            rank=len(_axes),
-        )
-        declare(
-            f"{_family}{_name}_updateGradInput",
-            "Passes each gradient to the largest element of its window.",
-            f"input, gradOutput, gradInput, {_settings}",
             max_input_gradient,
             rank=len(_axes),
         )
-    _settings = f"{integers('k d pad', _axes)}, ceil_mode: flag, count_include_pad: flag"
-    declare(
-        f"{_family}AveragePooling_updateOutput",
+    declare_passes(
+        f"{_family}AveragePooling",
         "The mean of each window.",
-        f"input, output, {_settings}",
+        f"{integers('k d pad', _axes)}, ceil_mode: flag, count_include_pad: flag",
         average_output,
+        average_input_gradient,
         rank=len(_axes),
     )
-    declare(
-        f"{_family}AveragePooling_updateGradInput",
-        "Spreads each gradient over its window.",
-        f"input, gradOutput, gradInput, {_settings}",
-        average_input_gradient,
+    declare_passes(
+        f"{_family}MaxUnpooling",
+        "Puts each value back where max pooling found it, among zeros.",
+        f"indices: LongTensor, {integers('o' if _family == 'Spatial' else 'o d pad', _axes)}",
+        unpooling_output,
+        unpooling_input_gradient,
         rank=len(_axes),
     )

@@ -14,8 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from torchlegacy._base.errors import TorchValueError
+
 Integers = NDArray[np.int64]
 Reals = NDArray[np.float64]
+
+_MOST_ENTRIES = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,7 @@ class Axis:
 
     def times(self, inner: Axis) -> Axis:
         """Two axes as one, in row-major order."""
+        _check_entries(len(self.positions) * len(inner.positions))
         owners = np.add.outer(self.owners * inner.outputs, inner.owners).ravel()
         order = np.argsort(owners, kind="stable")
         return Axis(
@@ -68,28 +73,71 @@ class Axis:
         )
 
 
+def _check_entries(count: int) -> None:
+    if count > _MOST_ENTRIES:
+        raise TorchValueError(f"the windows along one axis hold {count} elements in all; expected at most 2^27")
+
+
+def _numbers(outputs: int) -> Integers:
+    _check_entries(outputs)
+    return np.arange(outputs)
+
+
 def _bounds(counts: Any) -> Integers:
     return np.concatenate(([0], np.cumsum(counts)))
 
 
 def _spans(size: int, starts: Any, counts: Any, step: int = 1) -> Axis:
     bounds = _bounds(counts)
+    _check_entries(bounds[-1])
     positions = np.repeat(starts - bounds[:-1] * step, counts) + np.arange(bounds[-1]) * step
     return Axis(size, bounds, positions, np.ones(len(positions)))
 
 
 def sliding(size: int, outputs: int, kernel: int, stride: int, pad: int = 0, dilation: int = 1) -> Axis:
     """Evenly spaced windows, without the parts that lie outside."""
-    origins = np.arange(outputs) * stride - pad
+    origins = _numbers(outputs) * stride - pad
     skipped = np.maximum(-(origins // dilation), 0)
     reached = np.minimum(-((origins - size) // dilation), kernel)
     return _spans(size, origins + skipped * dilation, np.maximum(reached - skipped, 0), dilation)
 
 
 def averaging(size: int, outputs: int, kernel: int, stride: int, pad: int, count_pad: bool) -> Axis:
-    origins, margin = np.arange(outputs) * stride - pad, pad if count_pad else 0
+    origins, margin = _numbers(outputs) * stride - pad, pad if count_pad else 0
     lengths = np.minimum(origins + kernel, size + margin) - (origins if count_pad else np.maximum(origins, 0))
     return replace(sliding(size, outputs, kernel, stride, pad), divisors=lengths.astype(np.float64))
+
+
+def adaptive(size: int, outputs: int, *, averages: bool) -> Axis:
+    """Windows that share the axis evenly. Torch7 finds their edges in single precision, in two different ways."""
+    numbers, parts = _numbers(outputs + 1), np.float32(outputs)
+    edges = (numbers * size).astype("f4") / parts if averages else numbers.astype("f4") / parts * np.float32(size)
+    starts = np.minimum(edges[:-1].astype(np.int64), size - 1)
+    counts = np.clip(np.ceil(edges[1:]).astype(np.int64) - starts, 1, size - starts)
+    return replace(_spans(size, starts, counts), divisors=counts.astype(np.float64) if averages else None)
+
+
+def padded(size: int, before: int, after: int, mode: str) -> Axis:
+    """Adds "zero", "reflection" or "replication" to each end of the axis, or crops it by a negative amount."""
+    places, last = _numbers(before + size + after) - before, size - 1
+    if mode == "zero":
+        return _spans(size, places, ((places >= 0) & (places <= last)).astype(np.int64))
+    sources = last - np.abs(last - np.abs(places)) if mode == "reflection" else np.clip(places, 0, last)
+    return _spans(size, sources, np.ones_like(sources))
+
+
+def nearest(size: int, outputs: int) -> Axis:
+    sources = _numbers(outputs) * size // outputs
+    return _spans(size, sources, np.ones_like(sources))
+
+
+def linear(size: int, outputs: int) -> Axis:
+    """Interpolation in which the ends meet. Torch7 finds the places in single precision, for Double too."""
+    places = _numbers(outputs).astype("f4") * (np.float32(size - 1) / np.float32(max(outputs - 1, 1)))
+    starts = np.minimum(places.astype(np.int64), size - 1)
+    axis = _spans(size, starts, 1 + ((starts < size - 1) & (size != outputs)))
+    fractions = np.where(np.diff(axis.bounds) == 2, places - starts, 0)[axis.owners]
+    return replace(axis, weights=np.where(axis.positions == starts[axis.owners], 1 - fractions, fractions))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,4 +187,16 @@ def indexed_by_fields(axes: Sequence[Axis], fields: Sequence[Field], **options: 
 
 
 def sliding_field(size: int, outputs: int, stride: int, pad: int, dilation: int, shift: int, bits: int) -> Field:
-    return Field(size, np.arange(outputs) * stride - pad, dilation, shift, bits)
+    return Field(size, _numbers(outputs) * stride - pad, dilation, shift, bits)
+
+
+def indexed_by_offsets(rows: Axis, columns: Axis, floor: float) -> Windows:
+    """An index is a row and a column of the window, both counted from 1, with the column in the low bits."""
+    row_bits, column_bits = (int(np.diff(axis.bounds).max()).bit_length() for axis in (rows, columns))
+    if row_bits + column_bits > 31:
+        raise TorchValueError("expected windows of fewer than 2^29 elements")
+    fields = [
+        Field(axis.size, axis.positions[axis.bounds[:-1]] - 1, 1, shift, bits)
+        for axis, shift, bits in ((rows, column_bits, 31), (columns, 0, column_bits))
+    ]
+    return indexed_by_fields((rows, columns), fields, floor=floor)

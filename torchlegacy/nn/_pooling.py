@@ -1,13 +1,13 @@
-"""Maxima and averages of evenly spaced windows."""
+"""Maxima and averages of evenly spaced windows, and unpooling."""
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torchlegacy import THNN, torch
 from torchlegacy._base.spelling import to_string
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_tensor
+from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._module import Module
 
 
@@ -275,3 +275,91 @@ class VolumetricAveragePooling(Pooling):
 
     def __str__(self) -> str:
         return _window_text(self, "TWH")
+
+
+class TemporalMaxPooling(IndexedPooling):
+    """The largest value of each feature in each window of kW frames."""
+
+    def __init__(self, kW: Any, dW: Any = None) -> None:
+        super().__init__()
+        self.kW, self.dW = kW, given(dW, kW)
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.TemporalMaxPooling_updateOutput(input, self.output, self._indices_for(input), self.kW, self.dW)
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            indices = self._indices_for(input)
+            THNN.TemporalMaxPooling_updateGradInput(input, gradOutput, self.gradInput, indices, self.kW, self.dW)
+        return self.gradInput
+
+
+class _Unpooling(Pooling, typename=""):
+    """Puts each value where `pooling` last found a maximum, among zeros."""
+
+    _untyped = ("indices",)
+    _partner: ClassVar[type[IndexedPooling]]
+    _axes: ClassVar[str]
+    #: The fields that come from the pooling, in THNN's order, and their names there.
+    _borrowed: ClassVar[dict[str, str]]
+    indices: Any = None
+    owidth: Any = None
+    oheight: Any = None
+
+    def __init__(self, poolingModule: Any) -> None:
+        super().__init__()
+        if type(poolingModule) is not self._partner:
+            raise refusal(self, f"expected a {self._partner._typename}, got {describe(poolingModule)}")
+        if any(poolingModule["k" + axis] != poolingModule["d" + axis] for axis in self._axes):
+            raise refusal(self, f"expected a pooling whose kernel equals its stride, got {poolingModule}")
+        self.pooling = poolingModule
+
+    def setParams(self) -> None:
+        for name, source in self._borrowed.items():
+            self[name] = self.pooling[source]
+
+    def _settings(self, input: Any) -> list[Any]:
+        if self.pooling.iwidth is None:
+            raise refusal(self, "its pooling has not run forward yet")
+        self.pooling._indices_for(input)
+        self.setParams()
+        return [self[name] for name in self._borrowed]
+
+    def __str__(self) -> str:
+        return f"{self._typename} associated to {self.pooling}"
+
+
+class SpatialMaxUnpooling(_Unpooling):
+    """Undoes a SpatialMaxPooling, with zeros for all but the maxima."""
+
+    _partner, _axes = SpatialMaxPooling, "WH"
+    _borrowed: ClassVar[dict[str, str]] = {"indices": "indices", "owidth": "iwidth", "oheight": "iheight"}
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.SpatialMaxUnpooling_updateOutput(input, self.output, *self._settings(input))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            THNN.SpatialMaxUnpooling_updateGradInput(input, gradOutput, self.gradInput, *self._settings(input))
+        return self.gradInput
+
+
+class VolumetricMaxUnpooling(_Unpooling):
+    """Undoes a VolumetricMaxPooling, with zeros for all but the maxima."""
+
+    _partner, _axes = VolumetricMaxPooling, "TWH"
+    _borrowed = {"indices": "indices", "otime": "itime", "owidth": "iwidth", "oheight": "iheight"} | {
+        name: name for name in ("dT", "dW", "dH", "padT", "padW", "padH")
+    }
+    otime: Any = None
+
+    def updateOutput(self, input: Any) -> Any:
+        THNN.VolumetricMaxUnpooling_updateOutput(input, self.output, *self._settings(input))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is not None:
+            THNN.VolumetricMaxUnpooling_updateGradInput(input, gradOutput, self.gradInput, *self._settings(input))
+        return self.gradInput

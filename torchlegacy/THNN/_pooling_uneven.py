@@ -1,0 +1,135 @@
+"""Pooling to a given size, over windows that share the input evenly or at random."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels import views
+from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy.TH._elementwise import bitand, cadd, rshift
+from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._results import apart_from
+from torchlegacy.THNN import _planes as planes
+from torchlegacy.THNN._checks import check_count, check_dims, check_shape
+from torchlegacy.THNN._declare import declare
+from torchlegacy.THNN._planes import Sizes, integers, remembered, split_shape, tables, text
+
+if TYPE_CHECKING:
+    from torchlegacy._kernels.axes import Windows
+
+#: Adaptive max pooling starts from the lowest finite float, for Double too.
+_LOWEST_FLOAT = -3.4028234663852886e38
+
+
+@remembered
+def _adaptive(sizes: Sizes, outputs: Sizes, averages: bool) -> Windows:
+    planes.check_planes(sizes, outputs)
+    axes = [tables().adaptive(*axis, averages=averages) for axis in zip(sizes, outputs, strict=True)]
+    windows: Windows = tables().windows(axes) if averages else tables().indexed_by_offsets(*axes, _LOWEST_FLOAT)
+    return windows
+
+
+def adaptive_average_output(x: TensorBase, output: TensorBase, width: int, height: int) -> None:
+    batch, sizes = split_shape(x, 2)
+    planes.combine(output, (*batch, height, width), x, _adaptive(sizes, (height, width), True))
+
+
+def _pooled_sizes(x: TensorBase, gradient: TensorBase) -> tuple[Sizes, Sizes]:
+    batch, sizes = split_shape(x, 2)
+    check_dims("gradOutput", gradient, x._ndim)
+    check_shape("gradOutput", gradient, batch + gradient._shape[-2:])
+    return sizes, gradient._shape[-2:]
+
+
+def adaptive_average_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBase) -> None:
+    planes.combine(result, x._shape, gradient, _adaptive(*_pooled_sizes(x, gradient), True).transposed)
+
+
+def adaptive_max_output(x: TensorBase, output: TensorBase, indices: TensorBase, width: int, height: int) -> None:
+    """`indices` gets the rows within the windows, and then the columns, which the kernel packs into one number."""
+    batch, sizes = split_shape(x, 2)
+    windows, shape = _adaptive(sizes, (height, width), False), (*batch, height, width)
+    packed, bits = views.empty(indices._kind), windows.fields[1].bits
+    planes.largest(output, packed, shape, x, windows)
+    views.resize(indices, (2, *shape))
+    rshift(views.select(indices, 0, 0), packed, bits)
+    bitand(views.select(indices, 0, 1), packed, (1 << bits) - 1)
+
+
+def adaptive_max_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBase, indices: TensorBase) -> None:
+    sizes, outputs = _pooled_sizes(x, gradient)
+    if indices._shape != (2, *gradient._shape):
+        raise TorchValueError(
+            f"expected size 2x{size_text(gradient)} for indices, got {size_text(indices)}; call forward first"
+        )
+    windows, rows, columns = _adaptive(sizes, outputs, False), views.select(indices, 0, 0), views.select(indices, 0, 1)
+    packed = cadd(views.empty(indices._kind), columns, 1 << windows.fields[1].bits, rows)
+    planes.scatter(result, sizes, gradient, packed, windows, adds=True)
+
+
+def _fractional_sizes(x: TensorBase, settings: Sizes) -> tuple[Sizes, Sizes, Sizes, Sizes]:
+    """THNN lists these from the last dimension back, so time is a volume's last dimension here."""
+    rank = len(settings) // 2
+    (batch, sizes), outputs, kernel = split_shape(x, rank), settings[:rank][::-1], settings[rank:][::-1]
+    planes.check_planes(sizes, outputs)
+    if min(kernel) < 1 or any(count + span > size for size, count, span in zip(sizes, outputs, kernel, strict=True)):
+        raise TorchValueError(f"an input of {text(sizes)} is too small for {text(outputs)} windows of {text(kernel)}")
+    return batch, sizes, outputs, kernel
+
+
+def fractional_output(x: TensorBase, output: TensorBase, *arguments: Any) -> None:
+    *settings, indices, samples = arguments
+    batch, sizes, outputs, kernel = _fractional_sizes(x, tuple(settings))
+    check_count("randomSamples", samples, math.prod(batch) * len(sizes))
+    x, samples = planes.source_for(output, x, 2), contiguous(planes.source_for(output, samples, 2))
+    target, places = planes.dense(output, batch + outputs), planes.dense(indices, batch + outputs)
+    x._kind.kernels.fractional.largest(target, places, apart_from(target, x), apart_from(target, samples), kernel)
+    planes.deliver(output, target)
+    planes.deliver(indices, places)
+
+
+def fractional_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBase, *arguments: Any) -> None:
+    batch, sizes, outputs, _ = _fractional_sizes(x, arguments[:-1])
+    planes.route_gradient(result, sizes, gradient, batch + outputs, arguments[-1], None)
+
+
+declare(
+    "SpatialAdaptiveAveragePooling_updateOutput",
+    "The means of oheight x owidth windows that cover each plane.",
+    "input, output, owidth: int, oheight: int",
+    adaptive_average_output,
+)
+declare(
+    "SpatialAdaptiveAveragePooling_updateGradInput",
+    "The gradient of SpatialAdaptiveAveragePooling's input.",
+    "input, gradOutput, gradInput",
+    adaptive_average_input_gradient,
+)
+declare(
+    "SpatialAdaptiveMaxPooling_updateOutput",
+    "The maxima of oheight x owidth windows that cover each plane, and their rows and columns in the windows.",
+    "input, output, indices: LongTensor, owidth: int, oheight: int",
+    adaptive_max_output,
+)
+declare(
+    "SpatialAdaptiveMaxPooling_updateGradInput",
+    "The gradient of SpatialAdaptiveMaxPooling's input.",
+    "input, gradOutput, gradInput, indices: LongTensor",
+    adaptive_max_input_gradient,
+)
+for _name, _axes in (("SpatialFractionalMaxPooling", "WH"), ("VolumetricFractionalMaxPooling", "TWH")):
+    _settings = f"{integers('output poolSize', _axes)}, indices: LongTensor"
+    declare(
+        f"{_name}_updateOutput",
+        "The maxima of windows that a random number for each plane and axis places.",
+        f"input, output, {_settings}, randomSamples",
+        fractional_output,
+    )
+    declare(
+        f"{_name}_updateGradInput",
+        f"The gradient of {_name}'s input.",
+        f"input, gradOutput, gradInput, {_settings}",
+        fractional_input_gradient,
+    )

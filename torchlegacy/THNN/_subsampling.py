@@ -1,0 +1,117 @@
+"""Subsampling: the sum of each window, times a weight and plus a bias for each plane or feature."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlegacy._kernels import views
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.TH._elementwise import cadd, cmul, plus
+from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._reductions import sum_along
+from torchlegacy.THNN import _planes as planes
+from torchlegacy.THNN._checks import check_count, check_dims, check_shape
+from torchlegacy.THNN._declare import declare
+from torchlegacy.THNN._planes import Sizes, integers, remembered, tables
+from torchlegacy.THNN._pooling import Sliding
+
+if TYPE_CHECKING:
+    from torchlegacy._kernels.axes import Windows
+
+
+class _Sums(NamedTuple):
+    shape: Sizes
+    windows: Windows
+    #: The dimension along which the parameters differ.
+    dim: int
+
+    def spread(self, name: str, parameter: TensorBase, shape: Sizes) -> TensorBase:
+        check_count(name, parameter, shape[self.dim])
+        return views.restride(contiguous(parameter), shape, [int(dim == self.dim) for dim in range(len(shape))])
+
+    def total(self, terms: TensorBase) -> TensorBase:
+        """The sums over all other dimensions."""
+        for dim in reversed(range(terms._ndim)):
+            if dim != self.dim:
+                sum_along(sums := views.empty(terms._kind), terms, dim)
+                terms = sums
+        return terms
+
+
+@remembered
+def _windows(sizes: Sizes, sliding: Sliding) -> tuple[Sizes, Windows]:
+    outputs = sliding.outputs(sizes)
+    return outputs, tables().windows([tables().sliding(*axis) for axis in zip(sizes, outputs, *sliding, strict=True)])
+
+
+def _sums(x: TensorBase, settings: Sizes, temporal: bool) -> _Sums:
+    """A sequence is a plane with a row for each frame, and has no batch."""
+    check_dims("input", x, *((2,) if temporal else (3, 4)))
+    sliding = Sliding.from_arguments((1, settings[0], 1, settings[1]) if temporal else settings, 2)
+    outputs, windows = _windows(x._shape[-2:], sliding)
+    return _Sums(x._shape[:-2] + outputs, windows, 1 if temporal else x._ndim - 3)
+
+
+def subsampling_output(
+    x: TensorBase, output: TensorBase, weight: TensorBase, bias: TensorBase | None, *settings: int, temporal: bool
+) -> None:
+    sums = _sums(x, settings, temporal)
+    weights = sums.spread("weight", weight, sums.shape)
+    biases = None if bias is None else sums.spread("bias", bias, sums.shape)
+    planes.combine(output, sums.shape, x, sums.windows)
+    cmul(output, output, weights)
+    if biases is not None:
+        plus(output, output, biases)
+
+
+def subsampling_input_gradient(
+    x: TensorBase, gradient: TensorBase, result: TensorBase, weight: TensorBase, *settings: int, temporal: bool
+) -> None:
+    sums = _sums(x, settings, temporal)
+    check_shape("gradOutput", gradient, sums.shape)
+    weights = sums.spread("weight", weight, x._shape)
+    planes.combine(result, x._shape, gradient, sums.windows.transposed)
+    cmul(result, result, weights)
+
+
+def subsampling_weight_gradients(
+    x: TensorBase,
+    gradient: TensorBase,
+    weight_gradient: TensorBase,
+    bias_gradient: TensorBase | None,
+    *arguments: int,
+    temporal: bool,
+) -> None:
+    sums, scale = _sums(x, arguments[:-1], temporal), arguments[-1]
+    check_shape("gradOutput", gradient, sums.shape)
+    check_count("gradWeight", weight_gradient, sums.shape[sums.dim])
+    if bias_gradient is not None:
+        check_count("gradBias", bias_gradient, sums.shape[sums.dim])
+        cadd(bias_gradient, bias_gradient, scale, sums.total(gradient))
+    planes.combine(terms := views.empty(x._kind), sums.shape, x, sums.windows)
+    cadd(weight_gradient, weight_gradient, scale, sums.total(cmul(terms, terms, gradient)))
+
+
+for _name, _temporal in (("SpatialSubSampling", False), ("TemporalSubSampling", True)):
+    _settings = integers("k d", "W" if _temporal else "WH")
+    declare(
+        f"{_name}_updateOutput",
+        "The sum of each window, times the weight and plus the bias.",
+        f"input, output, weight, bias: Tensor?, {_settings}" + ", inputFrameSize: int" * _temporal,
+        subsampling_output,
+        temporal=_temporal,
+    )
+    declare(
+        f"{_name}_updateGradInput",
+        f"The gradient of {_name}'s input.",
+        f"input, gradOutput, gradInput, weight, {_settings}",
+        subsampling_input_gradient,
+        temporal=_temporal,
+    )
+    declare(
+        f"{_name}_accGradParameters",
+        "Adds `scale` times the gradients of the weight and the bias.",
+        f"input, gradOutput, gradWeight, gradBias: Tensor?, {_settings}, scale: number",
+        subsampling_weight_gradients,
+        temporal=_temporal,
+    )
