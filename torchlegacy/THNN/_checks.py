@@ -19,5 +19,5 @@ def check_shape(name: str, x: TensorBase, shape: tuple[int, ...]) -> None:
 
 def check_count(name: str, x: TensorBase, count: int) -> None:
     if x._count != count:
-        hint = "; call forward before backward" if name == "output" else ""
+        hint = "; call forward before backward" if name in ("output", "noise") else ""
         raise TorchValueError(f"expected {count} elements in {name}, got size {size_text(x)}{hint}")

@@ -18,5 +18,7 @@ def draw_mask(mask: TensorBase, shape: Sequence[int], chance: float, rescales: b
         raise TorchTypeError(f"expected a Float or Double tensor for the noise, got a {type_of(mask)}")
     if not 0 <= chance <= 1:
         raise TorchValueError(f"the probability of dropping must be between 0 and 1, got {1 - chance}")
+    if not mask._contiguous:
+        views.set_storage(mask, None, 0, ())
     divisor = kind.cast(chance)
     kind.kernels.noise.mask(views.resize(mask, shape), None, chance, 1 / divisor if rescales and divisor else 1)

@@ -76,6 +76,8 @@ from torchlegacy.nn._losses import BCECriterion as BCECriterion
 from torchlegacy.nn._losses import MSECriterion as MSECriterion
 from torchlegacy.nn._mixture import MixtureTable as MixtureTable
 from torchlegacy.nn._module import Module as Module
+from torchlegacy.nn._normalize import LayerNormalization as LayerNormalization
+from torchlegacy.nn._normalize import Normalize as Normalize
 from torchlegacy.nn._pairs import MM as MM
 from torchlegacy.nn._pairs import MV as MV
 from torchlegacy.nn._pairs import CosineDistance as CosineDistance

@@ -8,7 +8,7 @@ from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table
-from torchlegacy._kernels.elements import is_number
+from torchlegacy._kernels import elements
 from torchlegacy._kernels.tensor import TensorBase, size_text
 
 
@@ -40,9 +40,9 @@ def as_number(module: TorchObject, name: str, value: Any, default: float | None 
     """The value, if it is a number; the default, if there is one and the value was left out."""
     if value is None and default is not None:
         return default
-    if not is_number(value):
+    if not elements.is_number(value):
         raise TorchTypeError(f"expected a number for the {name}, got {describe(value)}", function=module._typename)
-    return value
+    return elements.as_number(value)
 
 
 def as_flag(module: TorchObject, name: str, value: Any, default: bool = False) -> bool:

@@ -12,6 +12,7 @@ from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_flag, as_number, as_tensor, check_like, describe, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Borrower
+from torchlegacy.nn._plumbing import typed
 from torchlegacy.TH import _elementwise as maths
 from torchlegacy.THNN._checks import check_count
 from torchlegacy.THNN._transfer import log_gradient, scaled_product
@@ -116,7 +117,7 @@ class AddConstant(Module):
         return views.restride(vector, input._shape, (0, vector._strides[0])[-input._ndim :])
 
     def updateOutput(self, input: Any) -> Any:
-        result = input if self.inplace else self.output
+        result = typed(self, input, self.output) if self.inplace else self.output
         if is_number(self.constant_scalar):
             maths.add(result, input, self.constant_scalar)
         else:
@@ -126,7 +127,8 @@ class AddConstant(Module):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if not self.inplace:
             return maths.mul(self.gradInput, gradOutput, 1)
-        views.set_to(self.gradInput, as_tensor(self, gradOutput))
+        check_like(self, gradOutput, input)
+        views.set_to(self.gradInput, gradOutput)
         if is_number(self.constant_scalar):
             maths.sub(input, input, self.constant_scalar)
         else:
@@ -147,7 +149,7 @@ class MulConstant(Module):
     def _scaled(self, result: Any, x: Any) -> Any:
         if not self.inplace:
             return maths.mul(result, x, self.constant_scalar)
-        views.set_to(result, as_tensor(self, x))
+        views.set_to(result, typed(self, x, result))
         return maths.mul(result, result, self.constant_scalar)
 
     def updateOutput(self, input: Any) -> Any:

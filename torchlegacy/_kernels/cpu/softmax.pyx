@@ -1,70 +1,162 @@
-"""Softmax and its logarithm along a dimension, forward and backward. Sums are kept in double."""
+"""Softmax and its logarithm along a dimension, forward and backward. Sums are kept in double.
 
-from libc.math cimport log
+A slice is read several times, but only the pass with the exponentials has time to spare. It therefore prefetches what
+the other passes would wait for: the result, and the memory after the slice, which is usually the next one.
+"""
 
-from torchlegacy._kernels.cpu.folding cimport AcrossLoop, AlongLoop, Fold
+from libc.math cimport INFINITY, log
+
+from torchlegacy._kernels cimport vector_maths
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, Cell, real
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, muladd, real
 from torchlegacy._kernels.operands cimport operand
 from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.vector_maths cimport exp
 
 from torchlegacy._base.errors import TorchTypeError
-from torchlegacy._kernels.cpu import formula
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
-    # Terms are computed this many at a time, and summed while they are in the first-level cache.
-    BLOCK = 1024
+    # Independent lanes let the compiler vectorise a reduction.
+    LANES = 32
+    LINE_BYTES = 64
     COST = 8
 
 cdef struct Softmax:
-    AlongLoop sum
-    AlongLoop largest
-    AcrossLoop largest_across
     bint logarithm
     bint backward
     bint is_float
 
 
-cdef inline double fold_run(AlongLoop loop, void* run, Py_ssize_t n) noexcept nogil:
-    return loop(n, <char**>&run, 0).fraction
+cdef inline real probability(real x) noexcept nogil:
+    """exp(x) for x <= 0, and 0 where that would be subnormal. It takes half the instructions of `exp`."""
+    cdef real exponent
+    cdef real fraction = vector_maths._reduce(x, &exponent, 127 if real is float else 1023)
+    cdef real scale = vector_maths._power_of_two(exponent)
+    cdef real lowest = -87 if real is float else -708
+    return 0 if x < lowest else muladd(scale, fraction, scale)
+
+
+cdef inline real larger(real a, real b) noexcept nogil:
+    """May lose a NaN, which reaches the result through the sum."""
+    return a if a > b else b
+
+
+cdef inline void prefetch_lanes(real* first) noexcept nogil:
+    cdef size_t line
+    for line in range(LANES * sizeof(real) // LINE_BYTES):
+        prefetch(<char*>first + line * LINE_BYTES)
+
+
+cdef inline real largest_of(real* x, Py_ssize_t n) noexcept nogil:
+    cdef real lanes[<int>LANES]
+    cdef real largest = <real>-INFINITY
+    cdef Py_ssize_t i, k
+    if n < LANES:
+        for i in range(n):
+            largest = larger(largest, x[i])
+        return largest
+    # The last lanes come first: seeing an element twice does no harm.
+    for k in range(LANES):
+        lanes[k] = x[n - LANES + k]
+    for i in range(n // LANES):
+        for k in range(LANES):
+            lanes[k] = larger(lanes[k], x[i * LANES + k])
+    for k in range(16):
+        lanes[k] = larger(lanes[k], lanes[k + 16])
+    for k in range(8):
+        lanes[k] = larger(lanes[k], lanes[k + 8])
+    for k in range(8):
+        largest = larger(largest, lanes[k])
+    return largest
+
+
+cdef inline double sum_of_lanes(double* lanes) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(8):
+        lanes[k] = (lanes[k] + lanes[k + 16]) + (lanes[k + 8] + lanes[k + 24])
+    for k in range(4):
+        lanes[k] += lanes[k + 4]
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
+cdef inline double sum_of(real* x, real* weights, Py_ssize_t n, bint weighted) noexcept nogil:
+    cdef double lanes[<int>LANES]
+    cdef double total = 0
+    cdef Py_ssize_t i, k
+    if n >= LANES:
+        for k in range(LANES):
+            lanes[k] = 0
+        for i in range(n // LANES):
+            for k in range(LANES):
+                lanes[k] += x[i * LANES + k] * weights[i * LANES + k] if weighted else x[i * LANES + k]
+        total = sum_of_lanes(lanes)
+    for i in range(n - n % LANES, n):
+        total += x[i] * weights[i] if weighted else x[i]
+    return total
+
+
+cdef inline double sum_of_exponentials(real* out, real* x, Py_ssize_t n, real largest, bint keeps) noexcept nogil:
+    """Leaves the terms in `out` if it `keeps` them."""
+    cdef double lanes[<int>LANES]
+    cdef real terms[<int>LANES]
+    cdef double total = 0
+    cdef Py_ssize_t _, k
+    if n >= LANES:
+        for k in range(LANES):
+            lanes[k] = 0
+        for _ in range(n // LANES):
+            prefetch_lanes(x + n)
+            prefetch_lanes(out)
+            for k in range(LANES):
+                terms[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
+                lanes[k] += terms[k]
+            for k in range(LANES if keeps else 0):
+                out[k] = terms[k]
+            out, x = out + LANES, x + LANES
+        total = sum_of_lanes(lanes)
+    for k in range(n % LANES):
+        out[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
+    for k in range(n % LANES):
+        total += out[k]
+    return total
 
 
 cdef void forward_slice(Softmax* job, real* out, real* x, Py_ssize_t n) noexcept nogil:
-    cdef real buffer[BLOCK]
-    cdef real* terms
-    cdef real largest = <real>fold_run(job.largest, x, n), factor
-    cdef double total = 0
-    cdef Py_ssize_t i, start = 0, size
-    while start < n:
-        size, terms = min(n - start, <Py_ssize_t>BLOCK), &buffer[0] if job.logarithm else out + start
-        for i in range(size):
-            terms[i] = exp(x[start + i] - largest)
-        total += fold_run(job.sum, terms, size)
-        start += size
+    cdef real largest = largest_of(x, n), factor
+    cdef Py_ssize_t i
     if job.logarithm:
-        factor = <real>log(total)
+        factor = <real>log(sum_of_exponentials(out, x, n, largest, False))
         for i in range(n):
             out[i] = (x[i] - largest) - factor
     else:
-        factor = <real>(1 / total)
+        factor = <real>(1 / sum_of_exponentials(out, x, n, largest, True))
         for i in range(n):
             out[i] *= factor
 
 
 cdef void backward_slice(Softmax* job, real* out, real* y, real* gradient, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef real terms[<int>LANES]
+    cdef Py_ssize_t _, k
     cdef real total
-    if job.logarithm:
-        total = <real>fold_run(job.sum, gradient, n)
-        for i in range(n):
-            out[i] = gradient[i] - exp(y[i]) * total
-    else:
-        for i in range(n):
-            out[i] = gradient[i] * y[i]
-        total = <real>fold_run(job.sum, out, n)
-        for i in range(n):
-            out[i] = y[i] * (gradient[i] - total)
+    if not job.logarithm:
+        total = <real>sum_of(gradient, y, n, True)
+        for k in range(n):
+            out[k] = y[k] * (gradient[k] - total)
+        return
+    total = <real>sum_of(gradient, y, n, False)
+    for _ in range(n // LANES):
+        prefetch_lanes(gradient + n)
+        for k in range(LANES):
+            terms[k] = muladd(probability(y[k]), -total, gradient[k])
+        for k in range(LANES):
+            out[k] = terms[k]
+        out, y, gradient = out + LANES, y + LANES, gradient + LANES
+    for k in range(n % LANES):
+        out[k] = muladd(probability(y[k]), -total, gradient[k])
 
 
 cdef inline char* row_of(Slices* panel, int k, Py_ssize_t row) noexcept nogil:
@@ -72,25 +164,33 @@ cdef inline char* row_of(Slices* panel, int k, Py_ssize_t row) noexcept nogil:
 
 
 cdef void forward_panel(Softmax* job, Slices* panel, real* out) noexcept nogil:
-    cdef Cell totals[<int>PANEL_WIDTH]
+    cdef double totals[<int>PANEL_WIDTH]
     cdef real largest[<int>PANEL_WIDTH]
     cdef real factors[<int>PANEL_WIDTH]
     cdef real* x
     cdef Py_ssize_t row, k, width = panel.width
-    job.largest_across(panel.length[1], width, panel.data[1], panel.step[1], NULL, totals)
+    cdef bint logarithm = job.logarithm
     for k in range(width):
-        largest[k], totals[k].fraction = <real>totals[k].fraction, 0
+        largest[k], totals[k] = <real>-INFINITY, 0
+    for row in range(panel.length[1]):
+        x = <real*>row_of(panel, 1, row)
+        for k in range(width):
+            largest[k] = larger(largest[k], x[k])
+    for row in range(panel.length[1]):
+        out, x = <real*>row_of(panel, 0, row), <real*>row_of(panel, 1, row)
+        if logarithm:
+            for k in range(width):
+                totals[k] += probability(x[k] - largest[k])
+        else:
+            for k in range(width):
+                out[k] = exp(x[k] - largest[k])
+                totals[k] += out[k]
+    for k in range(width):
+        factors[k] = <real>(vector_maths.log(totals[k]) if logarithm else 1 / totals[k])
     for row in range(panel.length[1]):
         out, x = <real*>row_of(panel, 0, row), <real*>row_of(panel, 1, row)
         for k in range(width):
-            out[k] = exp(x[k] - largest[k])
-            (<double*>totals)[k] += out[k]
-    for k in range(width):
-        factors[k] = <real>(log(totals[k].fraction) if job.logarithm else 1 / totals[k].fraction)
-    for row in range(panel.length[1]):
-        out, x = <real*>row_of(panel, 0, row), <real*>row_of(panel, 1, row)
-        for k in range(width):
-            out[k] = (x[k] - largest[k]) - factors[k] if job.logarithm else out[k] * factors[k]
+            out[k] = (x[k] - largest[k]) - factors[k] if logarithm else out[k] * factors[k]
 
 
 cdef void backward_panel(Softmax* job, Slices* panel, real* out) noexcept nogil:
@@ -109,7 +209,7 @@ cdef void backward_panel(Softmax* job, Slices* panel, real* out) noexcept nogil:
         out, y, gradient = <real*>row_of(panel, 0, row), <real*>row_of(panel, 1, row), <real*>row_of(panel, 2, row)
         if logarithm:
             for k in range(width):
-                out[k] = gradient[k] - exp(y[k]) * <real>totals[k]
+                out[k] = muladd(probability(y[k]), -<real>totals[k], gradient[k])
         else:
             for k in range(width):
                 out[k] = y[k] * (gradient[k] - <real>totals[k])
@@ -151,11 +251,7 @@ cdef int run(list tensors, int dim, bint logarithm) except -1:
     for x in tensors:
         if code not in (FLOAT, DOUBLE) or x.kind is not result.kind or x.count != result.count:
             raise TorchTypeError("expected Float or Double tensors of one type and size")
-    cdef Fold total = formula("folds.sum_of_values"), largest = formula("folds.max_of_values")
-    cdef Softmax job = Softmax(
-        total.along_by_code[code], largest.along_by_code[code], largest.across_by_code[code], logarithm,
-        len(tensors) == 3, code == FLOAT,
-    )
+    cdef Softmax job = Softmax(logarithm, len(tensors) == 3, code == FLOAT)
     cdef SliceKernel kernel = slice_kernel(along, 1, COST, &job)
     kernel.across = across
     return each_slice(&kernel, [operand(x) for x in tensors], dim)
