@@ -27,7 +27,7 @@ def save(filename: Any, object: Any = None, mode: str | None = None, referenced:
     check_options(mode, referenced, "binary", "ascii")
     path = None if is_file_object(filename, "write") else checked_path(filename)
     try:
-        with io.BufferedWriter(BorrowedStream(filename)) if path is None else _replacing(path) as stream:
+        with io.BufferedWriter(BorrowedStream(filename)) if path is None else replacing(path) as stream:
             file = write_to(stream, object, mode, referenced is not False)
     except OSError as error:
         if isinstance(error, TorchError) and error.errno is None:
@@ -45,7 +45,7 @@ def write_to(stream: Any, value: Any, mode: str | None, referenced: bool = True)
 
 
 @contextlib.contextmanager
-def _replacing(path: str) -> Iterator[Any]:
+def replacing(path: str) -> Iterator[Any]:
     """A stream whose content takes the place of the file once it is complete."""
     try:
         old = os.stat(path)
