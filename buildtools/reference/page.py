@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from buildtools.reference.survey import CONTAINERS, container_of, members, methods, never_returns
+from buildtools.reference.survey import CONTAINERS, PACKAGES, container_of, members, methods, never_returns
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.signatures import ALL_TYPES, NUMBER_TYPES, Form
 from torchlegacy._kernels.dispatch import Overloaded
@@ -17,7 +17,7 @@ _INTRODUCTION = """\
 # Reference
 
 [torch](#torch) · [Tensor methods](#tensor-methods) · [Storage methods](#storage-methods) · [Classes](#classes) ·
-[TH](#th) · [THNN](#thnn)
+[TH](#th) · [THNN](#thnn) · [image](#image)
 
 `help(torch.addmm)` and `help(x.add)` show the same signatures.
 
@@ -45,7 +45,7 @@ def reference_page() -> str:
     lines += ["## Classes", ""]
     for name, cls in classes.items():
         lines += _class_entry(name, cls)
-    for package in ("TH", "THNN"):
+    for package in ("TH", "THNN", "image"):
         lines += [f"## {package}", ""]
         for name, value in members(package).items():
             lines += _entry(package, name, value)
@@ -59,7 +59,7 @@ def _entry(owner: str, name: str, function: Any) -> Iterator[str]:
         yield from (f"    {form.describe(name, function.is_method)}{_types_note(form)}" for form in forms)
         yield from ("", function.summary, "")
     else:
-        yield from (f"    {name}{_parameters(function, owner != 'torch')}", "", inspect.getdoc(function) or "", "")
+        yield from (f"    {name}{_parameters(function, owner not in PACKAGES)}", "", inspect.getdoc(function) or "", "")
 
 
 def _types_note(form: Form) -> str:

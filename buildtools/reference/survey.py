@@ -11,7 +11,7 @@ from typing import Any
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy._kernels.dispatch import Overloaded
 
-PACKAGES = ("torch", "TH", "THNN")
+PACKAGES = ("torch", "TH", "THNN", "image")
 CONTAINERS = (Tensor, Storage)
 
 

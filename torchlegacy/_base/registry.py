@@ -13,7 +13,7 @@ from typing import Any
 from torchlegacy._base.table import is_table
 
 # A name from a file can only select one of these modules; it is never imported itself.
-_HOMES = {"torch": "torchlegacy.torch", "nn": "torchlegacy.nn"}
+_HOMES = {"torch": "torchlegacy.torch", "nn": "torchlegacy.nn", "image": "torchlegacy.image"}
 
 _classes: dict[str, type[Any]] = {}
 

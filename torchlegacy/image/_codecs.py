@@ -1,0 +1,155 @@
+"""File formats: bytes to arrays of samples and back. Pillow and NumPy load with this module, on first use."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, UnidentifiedImageError
+
+from torchlegacy._base.errors import TorchError, TorchMemoryError, TorchOSError, TorchValueError
+
+# Where a PNG's header gives its bit depth, and the planes of each of its colour types.
+_PNG_DEPTH_AT = 24
+_PNG_PLANES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
+_END_OF_JPEG = b"\xff\xd9"
+_LONGEST_JPEG_SIDE = 65500
+
+_COMMENT = rb"#[^\r\n]*[\r\n]"
+_NETPBM_HEADER = re.compile(rb"P([2356])" + (rb"(?:[\s,]|%b)+(\d{1,18})" % _COMMENT) * 3 + rb"(?:\s|%b)" % _COMMENT)
+
+
+class Samples(NamedTuple):
+    #: Planes x height x width, in any layout.
+    values: NDArray[Any]
+    white: int = 255
+
+
+@contextlib.contextmanager
+def _reading(format: str, source: str) -> Iterator[None]:
+    try:
+        yield
+    except TorchError:
+        raise
+    except UnidentifiedImageError:
+        raise TorchOSError(f"{source} is not a {format} image, or its header is damaged") from None
+    except MemoryError:
+        raise TorchMemoryError(f"not enough memory to read {source}") from None
+    except (OSError, ValueError, OverflowError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise TorchOSError(f"cannot read {source} as {format}: {error}") from None
+
+
+def _open(data: bytes, format: str) -> ImageFile.ImageFile:
+    picture = Image.open(io.BytesIO(data), formats=[format])
+    picture.decodermaxblock = len(data)
+    return picture
+
+
+def _planes(picture: Image.Image) -> NDArray[np.uint8]:
+    """Pillow separates planes faster than it interleaves them."""
+    if picture.mode == "LA":
+        joined = bytearray().join([band.tobytes() for band in picture.split()])
+    else:
+        joined = bytearray().join([picture.tobytes("raw", band) for band in picture.getbands()])
+    return np.frombuffer(joined, np.uint8).reshape(-1, picture.height, picture.width)
+
+
+def _unpacked_as(data: bytes, layout: str) -> NDArray[np.uint8]:
+    picture = _open(data, "PNG")
+    picture.tile = [tile._replace(args=layout) for tile in picture.tile]
+    return _planes(picture)
+
+
+def _decode_png(data: bytes) -> Samples:
+    picture = _open(data, "PNG")
+    if data[_PNG_DEPTH_AT] < 16:
+        picture.info.pop("transparency", None)
+        expanded = {"P": "RGB", "1": "L"}.get(picture.mode)
+        return Samples(_planes(picture.convert(expanded) if expanded else picture))
+    planes = _PNG_PLANES[data[_PNG_DEPTH_AT + 1]]
+    if planes == 1:
+        return Samples(np.array(picture, np.int32)[None], 65535)
+    # Pillow keeps 8 bits of a sample when there are several planes, so it is asked for each half in turn.
+    if planes == 2:
+        halves = _unpacked_as(data, "RGBA")
+        high, low = halves[0::2], halves[1::2]
+    else:
+        high, low = _planes(picture), _unpacked_as(data, f"{picture.mode};16L")
+    return Samples(high.astype(np.int32) << 8 | low, 65535)
+
+
+def _decode_jpeg(data: bytes, source: str) -> Samples:
+    picture = _open(data, "JPEG")
+    try:
+        picture.load()
+    except OSError:
+        # What libjpeg does when a file ends early, and data sets have such files.
+        picture = _open(data + _END_OF_JPEG, "JPEG")
+        picture.load()
+        warnings.warn(f"{source} ends early: the rest of the image is grey", stacklevel=2)
+    # Pillow inverts CMYK, where Torch7 gives what the file holds.
+    return Samples(~_planes(picture) if picture.mode == "CMYK" else _planes(picture))
+
+
+def _netpbm_header(data: bytes) -> tuple[re.Match[bytes], tuple[int, int, int]]:
+    header = _NETPBM_HEADER.match(data)
+    if not header or min(map(int, header.groups())) < 1 or int(header[4]) > 65535:
+        raise UnidentifiedImageError
+    return header, (3 if header[1] in b"36" else 1, int(header[3]), int(header[2]))
+
+
+def _decode_netpbm(data: bytes) -> Samples:
+    """Pillow would round the samples to a range of 255, which Torch7 does not."""
+    header, (planes, height, width) = _netpbm_header(data)
+    count, white, raster = planes * height * width, int(header[4]), data[header.end() :]
+    values: NDArray[Any]
+    if header[1] in b"23":
+        values = np.array(raster.split()[:count], np.int32)
+        values = (values * 255 // white).astype(np.uint8) if white <= 255 else values
+    elif white <= 255:
+        values = np.frombuffer(bytearray(raster[:count]), np.uint8)
+    else:
+        values = np.frombuffer(raster, ">u2", min(count, len(raster) // 2)).astype(np.int32)
+    if len(values) < count:
+        raise ValueError(f"it ends after {len(values)} of {count} samples")
+    return Samples(values.reshape(height, width, planes).transpose(2, 0, 1), max(white, 255))
+
+
+def decode(data: bytes, format: str, source: str) -> Samples:
+    """`format` is Pillow's name: JPEG, PNG or PPM. `source` says, in an error, where the data came from."""
+    with _reading(format, source):
+        if format == "JPEG":
+            return _decode_jpeg(data, source)
+        return _decode_png(data) if format == "PNG" else _decode_netpbm(data)
+
+
+def measure(stream: IO[bytes], format: str, source: str) -> tuple[int, int, int]:
+    """The planes, height and width that `decode` would give, from the header alone."""
+    with _reading(format, source):
+        start = stream.read(1 << 16)
+        if format == "PPM":
+            return _netpbm_header(start)[1]
+        stream.seek(0)
+        picture = Image.open(stream, formats=[format])
+        planes = _PNG_PLANES.get(start[_PNG_DEPTH_AT + 1], 0) if format == "PNG" else len(picture.getbands())
+        return planes, picture.height, picture.width
+
+
+def as_picture(planes: Any) -> Image.Image:
+    """Pillow's image of a ByteTensor of 1, 3 or 4 planes."""
+    bands = [Image.fromarray(plane) for plane in np.asarray(planes)]
+    return bands[0] if len(bands) == 1 else Image.merge("RGBA"[: len(bands)], bands)
+
+
+def encode(planes: Any, format: str, quality: int) -> bytes:
+    picture, stream = as_picture(planes), io.BytesIO()
+    if format == "JPEG" and max(picture.size) > _LONGEST_JPEG_SIDE:
+        raise TorchValueError(f"a JPEG's sides can be at most {_LONGEST_JPEG_SIDE}, got {max(picture.size)}")
+    picture.save(stream, format, quality=quality)
+    return stream.getvalue()

@@ -1,0 +1,93 @@
+"""How the modules of this package add functions to it, and the checks that they share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.signatures import Form
+from torchlegacy._base.table import as_table, is_table
+from torchlegacy._kernels.namespace import Namespace
+from torchlegacy._kernels.tensor import TensorBase, size_text
+
+if TYPE_CHECKING:
+    from torchlegacy.torch import Tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
+
+PIXEL_TYPES = ("Byte", "Float", "Double")
+
+NAMESPACE = Namespace("torchlegacy.image")
+declare = NAMESPACE.declare
+
+
+def form(signature: str, target: Callable[..., Any], **keywords: Any) -> Form:
+    return Form(signature, target, PIXEL_TYPES, "Tensor", **keywords)
+
+
+def publish(function: F) -> F:
+    """Adds a plain function, whose errors then carry its name."""
+
+    @functools.wraps(function)
+    def named(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except TorchError as error:
+            error.function = function.__name__
+            raise
+
+    return NAMESPACE.publish(cast(F, named))
+
+
+def takes_table(function: Callable[..., R]) -> Callable[..., R]:
+    """Lets the arguments also come by name in one table. A parameter that is nil gets its default."""
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+
+    @functools.wraps(function)
+    def unpacking(*arguments: Any, **keywords: Any) -> R:
+        if len(arguments) == 1 and is_table(arguments[0]) and len(table := as_table(arguments[0])) == 0:
+            arguments = tuple(table[name] for name in names)
+        if len(arguments) > len(names) or not keywords.keys() <= set(names):
+            came = ", ".join([*map(type_of, arguments), *(f"{name}=..." for name in keywords)])
+            raise TorchTypeError(f"got ({came}), expected ({', '.join(names)})")
+        given = dict(zip(names, arguments, strict=False)) | keywords
+        return function(**{name: value for name, value in given.items() if value is not None})
+
+    return unpacking
+
+
+def is_true(value: object) -> bool:
+    """As in Lua, where 0 is true."""
+    return value is not None and value is not False
+
+
+def checked_tensor(value: object, role: str = "the image") -> Tensor:
+    if not isinstance(value, TensorBase):
+        raise TorchTypeError(f"{role} must be a tensor, got {type_of(value)}")
+    if value._count == 0:
+        raise TorchValueError(f"{role} must not be empty")
+    return cast("Tensor", value)
+
+
+def check_pixel_type(x: TensorBase) -> None:
+    if x._kind.name not in PIXEL_TYPES:
+        raise TorchTypeError(f"expected a ByteTensor, FloatTensor or DoubleTensor, got {type_of(x)}")
+
+
+def sides_of(x: TensorBase, role: str = "the image") -> tuple[int, int]:
+    """The height and the width."""
+    if not 2 <= x._ndim <= 3:
+        raise TorchValueError(f"{role} must be planes x height x width or height x width, got {size_text(x)}")
+    shape = x._shape
+    return shape[-2], shape[-1]
+
+
+def check_same_planes(result: TensorBase, x: TensorBase) -> None:
+    sides_of(x)
+    sides_of(result, "the result")
+    if result._shape[:-2] != x._shape[:-2]:
+        raise TorchValueError(f"the result must have the image's planes, got {size_text(result)} for {size_text(x)}")
