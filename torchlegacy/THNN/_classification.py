@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+from torchlegacy._base.errors import TorchIndexError, TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.TH._pointwise import contiguous, fill
+from torchlegacy.TH._reductions import max_all, min_all, sum_all
 from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._declare import declare
@@ -65,6 +69,115 @@ def likelihood_input_gradient(
         kernels.store_gradients(_as_batch(result), labels, weights, ignored, divisor)
 
 
+def _checked_pixels(
+    x: TensorBase, labels: TensorBase, weights: TensorBase | None, total_weight: TensorBase
+) -> tuple[TensorBase, TensorBase, TensorBase | None]:
+    check_dims("input", x, 4)
+    check_shape("target", labels, (x._shape[0], *x._shape[2:]))
+    check_shape("total_weight", total_weight, (1,))
+    if weights is not None:
+        check_count("weights", weights, x._shape[1])
+    return _with_flat_images(contiguous(x)), contiguous(labels), weights and contiguous(weights)
+
+
+def _with_flat_images(x: TensorBase) -> TensorBase:
+    return views.view(x, (*x._shape[:2], -1))
+
+
+def pixel_likelihood_output(
+    x: TensorBase,
+    labels: TensorBase,
+    output: TensorBase,
+    averages: bool,
+    weights: TensorBase | None,
+    total_weight: TensorBase,
+) -> None:
+    check_shape("the loss", output, (1,))
+    loss, weight = x._kind.kernels.likelihood.totals(*_checked_pixels(x, labels, weights, total_weight), None)
+    output[1], total_weight[1] = loss / weight if averages and weight else loss, weight
+
+
+def pixel_likelihood_input_gradient(
+    x: TensorBase,
+    labels: TensorBase,
+    result: TensorBase,
+    averages: bool,
+    weights: TensorBase | None,
+    total_weight: TensorBase,
+) -> None:
+    scores, labels, weights = _checked_pixels(x, labels, weights and apart_from(result, weights), total_weight)
+    check_labels(labels, 1, scores._shape[1])
+    weight, zeros = total_weight[1], fill(_with_flat_images(views.resize_as(result, x)), 0)
+    if weight > 0:
+        x._kind.kernels.likelihood.store_gradients(zeros, labels, weights, None, weight if averages else 1)
+
+
+def check_labels(labels: TensorBase, lowest: int, classes: int) -> None:
+    for label in (min_all(labels), max_all(labels)):
+        if not lowest <= label <= classes:
+            hint = " (labels count from 1)" if label == 0 else ""
+            raise TorchIndexError(f"the label {label} is not from {lowest} to {classes}{hint}")
+
+
+def _as_rows(x: TensorBase) -> TensorBase:
+    return x if x._ndim == 2 else views.unsqueeze(x, 0)
+
+
+def _shortfalls(
+    x: TensorBase,
+    labels: TensorBase,
+    result: TensorBase,
+    averages: bool,
+    power: int,
+    weights: TensorBase | None,
+    margin: float,
+    backward: bool,
+) -> None:
+    """The loss or the gradient of the margin criteria, given a row of labels for each sample."""
+    scores, kernel = _as_rows(views.alias(x)), x._kind.kernels.margins.shortfalls
+    share = 1 / (scores._count if averages else scores._shape[1])
+    if backward:
+        kernel(_as_rows(views.resize_as(result, x)), scores, labels, weights, power == 2, margin, share, True)
+    else:
+        check_shape("the loss", result, (1,))
+        losses = views.empty(x._kind, (scores._shape[0], 1))
+        kernel(losses, scores, labels, weights, power == 2, margin, share, False)
+        result[1] = sum_all(losses)
+
+
+def multi_margin(
+    x: TensorBase,
+    labels: TensorBase,
+    result: TensorBase,
+    averages: bool,
+    power: int,
+    weights: TensorBase | None,
+    margin: float,
+    *,
+    backward: bool,
+) -> None:
+    check_dims("input", x, 1, 2)
+    check_dims("target", labels, 1)
+    if power not in (1, 2):
+        raise TorchValueError(f"expected 1 or 2 for p, got {power}")
+    labels = labels if x._ndim == 2 else views.narrow(labels, 0, 0, 1)
+    check_count("target", labels, x._count // x._shape[-1])
+    check_labels(labels, 1, x._shape[-1])
+    if weights is not None:
+        check_count("weights", weights, x._shape[-1])
+        weights = contiguous(apart_from(result, weights))
+    _shortfalls(x, views.unsqueeze(labels, 1), result, averages, power, weights, margin, backward)
+
+
+def multi_label_margin(
+    x: TensorBase, labels: TensorBase, result: TensorBase, _marks: TensorBase | None, averages: bool, *, backward: bool
+) -> None:
+    check_dims("input", x, 1, 2)
+    check_shape("target", labels, x._shape)
+    check_labels(labels, 0, x._shape[-1])
+    _shortfalls(x, _as_rows(labels), result, averages, 1, None, 1, backward)
+
+
 _OPTIONS = "sizeAverage: flag, weights: Tensor?, total_weight, ignore_index: int"
 declare(
     "ClassNLLCriterion_updateOutput",
@@ -77,4 +190,41 @@ declare(
     "The gradient of ClassNLLCriterion's input.",
     f"input, target: LongTensor, gradInput, {_OPTIONS}",
     likelihood_input_gradient,
+)
+declare(
+    "SpatialClassNLLCriterion_updateOutput",
+    "Minus the scores of the pixels' labels, which count from 1.",
+    "input, target: LongTensor, output, sizeAverage: flag, weights: Tensor?, total_weight",
+    pixel_likelihood_output,
+)
+declare(
+    "SpatialClassNLLCriterion_updateGradInput",
+    "The gradient of SpatialClassNLLCriterion's input.",
+    "input, target: LongTensor, gradInput, sizeAverage: flag, weights: Tensor?, total_weight",
+    pixel_likelihood_input_gradient,
+)
+
+
+def _declare_margins(name: str, summary: str, options: str, target: Callable[..., None]) -> None:
+    declare(f"{name}_updateOutput", summary, f"input, target: LongTensor, output, {options}", target, backward=False)
+    declare(
+        f"{name}_updateGradInput",
+        f"The gradient of {name}'s input.",
+        f"input, target: LongTensor, gradInput, {options}",
+        target,
+        backward=True,
+    )
+
+
+_declare_margins(
+    "MultiMarginCriterion",
+    "How far the label's score falls short of leading each other class's by the margin.",
+    "sizeAverage: flag, p: int, weights: Tensor?, margin: number",
+    multi_margin,
+)
+_declare_margins(
+    "MultiLabelMarginCriterion",
+    "How far each label's score falls short of leading each unlabelled class's by 1.",
+    "isTarget: Tensor?, sizeAverage: flag",
+    multi_label_margin,
 )

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from torchlegacy import THNN, torch
+from torchlegacy import torch
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._criterion import Criterion
+from torchlegacy.nn._losses import MSECriterion, NativeCriterion, WeighsClasses
 from torchlegacy.nn._softmax import LogSoftMax
+from torchlegacy.THNN._classification import check_labels
 
 
-class ClassNLLCriterion(Criterion):
-    """Minus the log-probability of each sample's label. Labels count from 1, and `ignoreIndex` is left out."""
+def _labels(criterion: Criterion, target: Any) -> Any:
+    return torch.LongTensor([target]) if is_number(target) else as_tensor(criterion, target).long()
 
+
+class Likelihood(NativeCriterion, WeighsClasses, typename=""):
     _scratch = ("output_tensor", "target")
     _untyped = ("target",)
-    ignoreIndex: Any = -100
 
-    def __init__(self, weights: Any = None, sizeAverage: bool | None = True, ignoreIndex: float | None = None) -> None:
-        super().__init__()
-        self.sizeAverage = sizeAverage is not False
-        self.ignoreIndex = -100 if ignoreIndex is None else ignoreIndex
-        self.weights = None if weights is None else as_tensor(self, weights, 1)
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True) -> None:
+        super().__init__(sizeAverage)
+        self._keep_weights(weights)
         self.output_tensor = torch.zeros(1)
         self.total_weight_tensor = torch.ones(1)
         self.target = torch.zeros(1).long()
@@ -31,19 +33,32 @@ class ClassNLLCriterion(Criterion):
     def __len__(self) -> int:
         return 0 if self.weights is None else len(self.weights)
 
-    def _run(self, kernel: Any, input: Any, target: Any, result: Any) -> None:
-        labels = torch.LongTensor([target]) if is_number(target) else as_tensor(self, target).long()
-        kernel(input, labels, result, self.sizeAverage, self.weights, self.total_weight_tensor, self.ignoreIndex)
-        self.target = labels
+    def _kernel_target(self, input: Any, target: Any) -> Any:
+        self.target = _labels(self, target)
+        return self.target
 
-    def updateOutput(self, input: Any, target: Any = None) -> Any:
-        self._run(THNN.ClassNLLCriterion_updateOutput, input, target, self.output_tensor)
-        self.output = self.output_tensor[1]
-        return self.output
+    def _options(self, target: Any) -> tuple[Any, ...]:
+        return self.sizeAverage, self.weights, self.total_weight_tensor
 
-    def updateGradInput(self, input: Any, target: Any = None) -> Any:
-        self._run(THNN.ClassNLLCriterion_updateGradInput, input, target, self.gradInput)
-        return self.gradInput
+
+class ClassNLLCriterion(Likelihood):
+    """Minus the log-probability of each sample's label. Labels count from 1, and `ignoreIndex` is left out."""
+
+    _kernel = "ClassNLLCriterion"
+    ignoreIndex: Any = -100
+
+    def __init__(self, weights: Any = None, sizeAverage: bool | None = True, ignoreIndex: float | None = None) -> None:
+        super().__init__(weights, sizeAverage)
+        self.ignoreIndex = -100 if ignoreIndex is None else ignoreIndex
+
+    def _options(self, target: Any) -> tuple[Any, ...]:
+        return self.sizeAverage, self.weights, self.total_weight_tensor, self.ignoreIndex
+
+
+class SpatialClassNLLCriterion(Likelihood):
+    """Minus the log-probability of each pixel's label, for a batch of images with a plane for each class."""
+
+    _kernel = "SpatialClassNLLCriterion"
 
 
 class CrossEntropyCriterion(Criterion):
@@ -75,3 +90,75 @@ class CrossEntropyCriterion(Criterion):
             raise refusal(self, f"call forward before backward: the last input was not a {describe(input)}")
         gradient = self.lsm.updateGradInput(scores, self.nll.updateGradInput(self.lsm.output, labels))
         return views.set_to(self.gradInput, views.view(gradient, input._shape))
+
+
+class MultiMarginCriterion(NativeCriterion, WeighsClasses):
+    """How far, to the power `p`, the label's score falls short of leading each other class's by the margin."""
+
+    _kernel = "MultiMarginCriterion"
+    _scratch = ("output_tensor", "target_tensor")
+    _untyped = ("target_tensor",)
+    p: Any = 1
+    margin: Any = 1
+
+    def __init__(self, p: float | None = None, weights: Any = None, margin: float | None = None) -> None:
+        if p not in (None, 1, 2):
+            raise refusal(self, f"expected 1 or 2 for p, got {p}")
+        super().__init__()
+        self.p, self.margin = p or 1, 1 if margin is None else margin
+        self._keep_weights(weights)
+
+    def _kernel_target(self, input: Any, target: Any) -> Any:
+        return _labels(self, target)
+
+    def _options(self, target: Any) -> tuple[Any, ...]:
+        return self.sizeAverage, self.p, self.weights, self.margin
+
+
+class MultiLabelMarginCriterion(NativeCriterion):
+    """How far each label's score falls short of leading each unlabelled class's by 1. A 0 ends a sample's labels."""
+
+    _kernel = "MultiLabelMarginCriterion"
+    _scratch = ("output_tensor", "isTarget")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.isTarget = torch.Tensor()
+
+    def _kernel_target(self, input: Any, target: Any) -> Any:
+        return _labels(self, target)
+
+    def _options(self, target: Any) -> tuple[Any, ...]:
+        return None, self.sizeAverage
+
+
+class ClassSimplexCriterion(MSECriterion):
+    """The squared differences from the label's corner of a regular simplex (arXiv:1506.08230)."""
+
+    _scratch = ("output_tensor", "_target")
+
+    def __init__(self, nClasses: Any) -> None:
+        if not is_number(nClasses) or not nClasses > 1 or nClasses % 1 != 0:
+            raise refusal(self, f"expected a whole number of classes above 1, got {nClasses}")
+        super().__init__()
+        self.nClasses, count = nClasses, int(nClasses)
+        self.simplex = torch.zeros(count, count)
+        for axis in range(1, count):
+            # The corner `axis` and the `later` ones after it have their centre at 0 on this axis.
+            later = count - axis
+            reach = math.sqrt(count * later / ((count - 1) * (later + 1)))
+            self.simplex[axis, axis] = reach
+            self.simplex[[axis + 1, count], axis] = -reach / later
+        self._target = torch.zeros(count)
+
+    def _kernel_target(self, input: Any, target: Any) -> Any:
+        labels = as_tensor(self, _labels(self, target), 1)
+        check_labels(labels, 1, self.simplex.size(1))
+        return self._target.index(self.simplex, 1, labels)
+
+    def getPredictions(self, input: Any) -> Any:
+        """The score of each class, in a row for each sample."""
+        return torch.mm(input.view(1, -1) if as_tensor(self, input)._ndim == 1 else input, self.simplex.t())
+
+    def getTopPrediction(self, input: Any) -> Any:
+        return self.getPredictions(input).max(2)[1].view(-1)

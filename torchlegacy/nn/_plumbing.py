@@ -12,6 +12,7 @@ from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.elements import Kind, to_integer
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._component import Component
 from torchlegacy.nn._module import Module
 from torchlegacy.TH._pointwise import copy, fill
 
@@ -26,7 +27,7 @@ def axis_of(module: Module, x: Any, dimension: Any, sample_dims: Any = None) -> 
     return axis
 
 
-def typed(module: Module, x: Any, buffer: Any) -> Any:
+def typed(module: Component, x: Any, buffer: Any) -> Any:
     """x, if it is a tensor of the type of one of the module's buffers."""
     if type(x) is type(buffer) and isinstance(x, TensorBase):
         return x
@@ -53,14 +54,14 @@ def tensors_of(module: Module, value: Any, at_least: int = 1) -> list[Any]:
     return items
 
 
-def entries_of(module: Module, value: Any, count: int) -> list[Any]:
+def entries_of(module: Component, value: Any, count: int) -> list[Any]:
     """value[1] to value[count]. Where Torch7 only indexes its argument, a tensor serves as the table of its slices."""
     if isinstance(value, TensorBase) and value._ndim > 1 and value._shape[0] >= count:
         return [views.select(value, 0, position) for position in range(count)]
     return list(as_items(module, value, count))[:count]
 
 
-def pair_of(module: Module, value: Any, *dims: int) -> tuple[Any, Any]:
+def pair_of(module: Component, value: Any, *dims: int) -> tuple[Any, Any]:
     first, second = entries_of(module, value, 2)
     return as_tensor(module, first, *dims), as_tensor(module, second)
 
@@ -102,7 +103,7 @@ def slots_like(table: Table, tensors: Sequence[Any]) -> list[Any]:
     return [*map(views.resize_as, slots, tensors)]
 
 
-def gradient_slots(module: Module, inputs: Sequence[Any]) -> list[Any]:
+def gradient_slots(module: Component, inputs: Sequence[Any]) -> list[Any]:
     if not isinstance(module.gradInput, Table):
         module.gradInput = Table()
     return slots_like(module.gradInput, inputs)

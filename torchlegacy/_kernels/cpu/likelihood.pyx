@@ -1,6 +1,7 @@
 """The negative log-likelihood of labelled samples.
 
-Scores are samples x classes x places, and labels samples x places, counted from 1. `weights` may be None.
+Scores are samples x classes x places, and labels samples x places, counted from 1. `weights` may be None,
+and so may `ignored`, the label of samples that do not count.
 """
 
 from libc.stdint cimport int64_t
@@ -16,7 +17,7 @@ cdef inline double read(Operand x, Py_ssize_t offset) noexcept:
     return (<float*>x.data)[offset] if x.code == FLOAT else (<double*>x.data)[offset]
 
 
-cdef tuple visit(TensorBase scores, TensorBase labels, TensorBase weights, int64_t ignored, divisor):
+cdef tuple visit(TensorBase scores, TensorBase labels, TensorBase weights, ignored, divisor):
     """Sums the weighted scores and the weights; or, given a divisor, stores each sample's gradient in the scores."""
     cdef Operand x = operand(scores)
     if x.code not in (FLOAT, DOUBLE) or x.layout.ndim != 3:
@@ -25,12 +26,12 @@ cdef tuple visit(TensorBase scores, TensorBase labels, TensorBase weights, int64
     cdef Operand targets = dense_operand(labels, LONG, samples * places)
     cdef Operand class_weights = None if weights is None else dense_operand(weights, x.code, classes)
     cdef Py_ssize_t sample, place, offset
-    cdef int64_t label
+    cdef int64_t label, skipped = ignored or 0
     cdef double weight, loss = 0, total_weight = 0, shared_by = divisor or 0
     for sample in range(samples):
         for place in range(places):
             label = (<int64_t*>targets.data)[sample * places + place]
-            if label == ignored:
+            if label == skipped and ignored is not None:
                 continue
             if not 1 <= label <= classes:
                 hint = " (labels count from 1)" if label == 0 else ""
@@ -45,11 +46,10 @@ cdef tuple visit(TensorBase scores, TensorBase labels, TensorBase weights, int64
     return loss, total_weight
 
 
-def totals(TensorBase scores not None, TensorBase labels not None, TensorBase weights, int64_t ignored):
+def totals(TensorBase scores not None, TensorBase labels not None, TensorBase weights, ignored):
     """The loss and the weight of the samples that count. Checks the labels."""
     return visit(scores, labels, weights, ignored, None)
 
 
-def store_gradients(TensorBase zeros not None, TensorBase labels not None, TensorBase weights, int64_t ignored,
-                    double divisor):
+def store_gradients(TensorBase zeros not None, TensorBase labels not None, TensorBase weights, ignored, double divisor):
     visit(zeros, labels, weights, ignored, divisor)

@@ -1,0 +1,207 @@
+"""Checks of a module's gradients against finite differences.
+
+A Jacobian has a row for each element of the input or the parameter, and a column for each element of the output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from torchlegacy import torch
+from torchlegacy._base.errors import TorchError, TorchValueError
+from torchlegacy._base.table import Table, is_table
+from torchlegacy.nn._module import parameter_lists
+
+
+class LeftOutError(TorchError, AttributeError):
+    """A part of Torch7 that torchlegacy does not have."""
+
+
+class Hessian:
+    """Stands where Torch7 had its experimental estimates of the Hessian's diagonal."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise LeftOutError(f"nn.hessian is left out of torchlegacy, so there is no nn.hessian.{name}")
+
+
+hessian = Hessian()
+
+
+def _randomise(x: Any, low: float | None, high: float | None) -> Any:
+    low, high = -2 if low is None else low, 2 if high is None else high
+    return x.copy(torch.rand(x.nElement()).mul(high - low).add(low))
+
+
+def _largest_difference(x: Any, y: Any) -> Any:
+    return (x - y).abs().max() if x.nElement() else 0
+
+
+def _unit_gradients(output: Any) -> Iterator[Any]:
+    """A gradient of the output with a single 1, at each place in turn."""
+    gradient = output.new(output.size())
+    for position in range(1, output.nElement() + 1):
+        gradient.zero().view(-1)[position] = 1
+        yield gradient
+
+
+def _elements(x: Any) -> Iterator[Any]:
+    """A view of each element, whatever the strides."""
+    for position in range(1, x.size(1) + 1):
+        yield from [x.narrow(1, position, 1)] if x.dim() == 1 else _elements(x[position])
+
+
+def _from_columns(columns: list[Any]) -> Any:
+    jacobian = torch.Tensor(columns[0].nElement(), len(columns))
+    for position, column in enumerate(columns, 1):
+        jacobian.select(2, position).copy(column)
+    return jacobian
+
+
+def _back_propagate(module: Any, input: Any, gradient: Any) -> Any:
+    module.zeroGradParameters()
+    input_gradient = module.updateGradInput(input, gradient)
+    module.accGradParameters(input, gradient, 1)
+    return input_gradient
+
+
+class DenseJacobian:
+    """`nn.Jacobian`. Each `test` function returns the largest disagreement that it finds."""
+
+    def _values(self, input: Any) -> Any:
+        """The part of the input that the output is differentiated by."""
+        return input
+
+    def _values_gradient(self, input: Any, gradient: Any) -> Any:
+        return gradient
+
+    def forward(self, module: Any, input: Any, param: Any = None, perturbation: float | None = None) -> Any:
+        """The Jacobian by central differences."""
+        varied, step = param or self._values(input), perturbation or 1e-6
+        jacobian = torch.Tensor(varied.nElement(), module.forward(input).nElement())
+        below = torch.Tensor(jacobian.size(2))
+        for position, element in enumerate(_elements(varied), 1):
+            value = element[1]
+            try:
+                element[1] = value - step
+                below.copy(module.forward(input))
+                element[1] = value + step
+                jacobian[position].copy(module.forward(input)).csub(below).div(2 * step)
+            finally:
+                element[1] = value
+        return jacobian
+
+    def backward(self, module: Any, input: Any, param: Any = None, dparam: Any = None) -> Any:
+        """The Jacobian by back-propagation. `dparam` is where the module accumulates the gradient of `param`."""
+        columns = []
+        for unit in _unit_gradients(module.forward(input)):
+            input_gradient = _back_propagate(module, input, unit)
+            columns.append((dparam if param else self._values_gradient(input, input_gradient)).clone())
+        return _from_columns(columns)
+
+    def forwardUpdate(self, module: Any, input: Any, param: Any, perturbation: float | None = None) -> Any:
+        """What a step of rate 1 should make of the parameter, for each element of the output."""
+        jacobian = self.forward(module, input, param, perturbation)
+        return jacobian.neg().add(torch.Tensor(param.nElement(), 1).copy(param).expandAs(jacobian))
+
+    def backwardUpdate(self, module: Any, input: Any, param: Any) -> Any:
+        """What `accUpdateGradParameters` makes of the parameter, for each element of the output."""
+        originals, columns = [(x, x.clone()) for x in parameter_lists(module)[0]], []
+        for unit in _unit_gradients(module.forward(input)):
+            module.updateGradInput(input, unit)
+            module.accUpdateGradParameters(input, unit, 1)
+            columns.append(param.clone())
+            for x, original in originals:
+                x.copy(original)
+        return _from_columns(columns)
+
+    def testJacobian(
+        self, module: Any, input: Any, minval: Any = None, maxval: Any = None, perturbation: Any = None
+    ) -> Any:
+        _randomise(self._values(input), minval, maxval)
+        return _largest_difference(self.forward(module, input, None, perturbation), self.backward(module, input))
+
+    def testJacobianParameters(
+        self,
+        module: Any,
+        input: Any,
+        param: Any,
+        dparam: Any,
+        minval: Any = None,
+        maxval: Any = None,
+        perturbation: Any = None,
+    ) -> Any:
+        _randomise(self._values(input), minval, maxval)
+        _randomise(param, minval, maxval)
+        propagated = self.backward(module, input, param, dparam)
+        return _largest_difference(propagated, self.forward(module, input, param, perturbation))
+
+    def testJacobianUpdateParameters(
+        self, module: Any, input: Any, param: Any, minval: Any = None, maxval: Any = None, perturbation: Any = None
+    ) -> Any:
+        _randomise(self._values(input), minval, maxval)
+        _randomise(param, minval, maxval)
+        updated = self.backwardUpdate(module, input, param)
+        return _largest_difference(updated, self.forwardUpdate(module, input, param, perturbation))
+
+    def testIO(self, module: Any, input: Any, minval: Any = None, maxval: Any = None) -> tuple[Any, Any]:
+        """How much the output and the input's gradient change when the module is cleared, saved and loaded."""
+        given = input.clone()
+        output = module.forward(input).clone()
+        gradient = _randomise(output.clone(), minval, maxval)
+        before = self._values_gradient(input, _back_propagate(module, input, gradient.clone())).clone()
+        if module.clearState() is not module:
+            raise TorchValueError("clearState must return the module", function="testIO")
+        loaded = torch.deserialize(torch.serialize(module))
+        loaded.forward(given)
+        after = self._values_gradient(input, _back_propagate(loaded, given, gradient))
+        return _largest_difference(output, loaded.output), _largest_difference(before, after)
+
+    def testAllUpdate(self, module: Any, input: Any, weight: str, gradWeight: str) -> Table:
+        """How far each way to take a step, alone or in two modules that share `weight`, ends from where it should."""
+        rate, reference, errors = torch.uniform(0.1, 1), module.clone(), Table()
+        gradient = torch.rand(reference.forward(input).size()).typeAs(reference.output)
+        _back_propagate(reference, input, gradient)
+        for count, label in ((1, ""), (2, " [shared]")):
+            expected = module[weight] - reference[gradWeight] * (count * rate)
+            for method in ("accGradParameters", "accUpdateGradParameters"):
+                copies = [module.clone() for _ in range(count)]
+                for copy in copies[1:]:
+                    copy.share(copies[0], weight)
+                for copy in copies:
+                    copy.forward(input)
+                    _back_propagate(copy, input, gradient)
+                for copy in copies:
+                    if method == "accGradParameters":
+                        copy.updateParameters(rate)
+                    else:
+                        copy.accUpdateGradParameters(input, gradient, rate)
+                errors[method + label] = sum((expected - copy[weight]).norm() for copy in copies)
+        return errors
+
+    def linearModuleDiagHessian(self, module: Any, input: Any, gradParamName: str) -> Any:
+        """The diagonal of the Hessian of half the output's squared norm, for a linear module."""
+        gradient = module[gradParamName]
+        return self.backward(module, input, gradient, gradient).pow(2).sum(2).view(-1).typeAs(gradient)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if "DiagHessian" in name:
+            raise LeftOutError(f"nn.Jacobian.{name} needs nn.hessian, which is left out of torchlegacy")
+        raise AttributeError(f"nn.Jacobian has no function {name!r}")
+
+
+class SparseInputJacobian(DenseJacobian):
+    """`nn.SparseJacobian`, for an input whose rows are an index and a value."""
+
+    def _values(self, input: Any) -> Any:
+        return input.select(2, 2)
+
+    def _values_gradient(self, input: Any, gradient: Any) -> Any:
+        if not is_table(gradient):
+            return gradient.select(2, 2)
+        # SparseLinear gives a row for every index, or nothing without `doGradInput`.
+        return gradient[1].select(2, 2).index(1, input.select(2, 1).long()) if len(gradient) else input.new()
+
+
+Jacobian = DenseJacobian()
+SparseJacobian = SparseInputJacobian()
