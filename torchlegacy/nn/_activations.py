@@ -236,13 +236,11 @@ class CReLU(Sequential):
 
     def updateOutput(self, input: Any) -> Any:
         rows, dim = super().updateOutput(self._rows(input, input)), int(self._is_batch(input))
-        self.output = views.view(rows, with_size(input._shape, dim, 2 * input._shape[dim]))
-        return self.output
+        return views.resize(rows, with_size(input._shape, dim, 2 * input._shape[dim]))
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         rows = super().updateGradInput(self._rows(input, input), self._rows(gradOutput, input))
-        self.gradInput = views.view(rows, input._shape)
-        return self.gradInput
+        return views.resize(rows, input._shape)
 
     def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         return self.updateGradInput(input, gradOutput)

@@ -74,7 +74,7 @@ class LookupTable(Module):
         index_kind = self.weight._kind.index_kind
         if self._input is None or self._input._kind is not index_kind:
             self._input = views.empty(index_kind)
-            self.shouldScaleGradByFreq = self.shouldScaleGradByFreq or False
+        self.shouldScaleGradByFreq = self.shouldScaleGradByFreq or False
 
     def makeInputContiguous(self, input: Any) -> Any:
         """The input as contiguous indices."""

@@ -4,14 +4,14 @@ A slice is read several times, but only the pass with the exponentials has time 
 the other passes would wait for: the result, and the memory after the slice, which is usually the next one.
 """
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, M_LOG2E, log
 
 from torchlegacy._kernels cimport vector_maths
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, muladd, real
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, bits_double, bits_float, double_bits, float_bits, muladd, real
 from torchlegacy._kernels.operands cimport operand
 from torchlegacy._kernels.tensor cimport TensorBase
-from torchlegacy._kernels.vector_maths cimport exp
+from torchlegacy._kernels.vector_maths cimport exp, horner
 
 from torchlegacy._base.errors import TorchTypeError
 
@@ -32,12 +32,29 @@ cdef struct Softmax:
 
 
 cdef inline real probability(real x) noexcept nogil:
-    """exp(x) for x <= 0, and 0 where that would be subnormal. It takes half the instructions of `exp`."""
-    cdef real exponent
-    cdef real fraction = vector_maths._reduce(x, &exponent, 127 if real is float else 1023)
-    cdef real scale = vector_maths._power_of_two(exponent)
+    """exp(x) for x <= 0, and 0 where that would be subnormal, in half the instructions of `exp`.
+
+    Far from 0 its error grows with |x|, but stays below what the rounding of x has caused already.
+    """
+    # Adding `rounder` leaves the nearest whole power of 2, with the exponent's bias, in the low bits.
+    cdef real rounder = 12582912 + 127 if real is float else 6755399441055744.0 + 1023
     cdef real lowest = -87 if real is float else -708
-    return 0 if x < lowest else muladd(scale, fraction, scale)
+    cdef real power = muladd(x, <real>M_LOG2E, rounder)
+    cdef real r = muladd(x, <real>M_LOG2E, rounder - power)
+    cdef real scale, p  # (2**r - 1) / r for |r| <= 0.501, from `mpmath.chebyfit`
+    if real is float:
+        scale = bits_float(float_bits(power) << 23)
+        p = muladd(r, <real>0.0001545336197353356, <real>0.0013391093247266345)
+        p = horner(r, p, 0.009618082183394121, 0.05550356682386405)
+        p = horner(r, p, 0.24022650761348438, 0.693147188116349)
+    else:
+        scale = bits_double(double_bits(power) << 52)
+        p = horner(r, <real>4.4549983631048684e-10, 7.072656799362923e-09, 1.0178062256646543e-07)
+        p = horner(r, p, 1.3215442232969344e-06, 1.5252733830147138e-05)
+        p = horner(r, p, 0.00015403530442319546, 0.001333355814641675)
+        p = horner(r, p, 0.009618129107606541, 0.0555041086648216)
+        p = horner(r, p, 0.240226506959101, 0.6931471805599453)
+    return 0 if x < lowest else muladd(p, r, <real>1) * scale
 
 
 cdef inline real larger(real a, real b) noexcept nogil:
@@ -111,9 +128,14 @@ cdef inline double sum_of_exponentials(real* out, real* x, Py_ssize_t n, real la
         for _ in range(n // LANES):
             prefetch_lanes(x + n)
             prefetch_lanes(out)
-            for k in range(LANES):
-                terms[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
-                lanes[k] += terms[k]
+            if real is float and not keeps:
+                # One addition in Float halves the conversions.
+                for k in range(LANES // 2):
+                    lanes[k] += probability(x[k] - largest) + probability(x[k + LANES // 2] - largest)
+            else:
+                for k in range(LANES):
+                    terms[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
+                    lanes[k] += terms[k]
             for k in range(LANES if keeps else 0):
                 out[k] = terms[k]
             out, x = out + LANES, x + LANES
