@@ -19,6 +19,6 @@ from torchlegacy.THNN import (  # noqa: F401
     _pooling_uneven,
     _resampling,
     _softmax,
-    _transfer,
     _subsampling,
+    _transfer,
 )

@@ -77,12 +77,13 @@ from torchlegacy.nn._elementary import Square as Square
 from torchlegacy.nn._jacobian import Jacobian as Jacobian
 from torchlegacy.nn._jacobian import SparseJacobian as SparseJacobian
 from torchlegacy.nn._jacobian import hessian as hessian
+from torchlegacy.nn._linear import Bilinear as Bilinear
 from torchlegacy.nn._linear import Linear as Linear
-from torchlegacy.nn._lookup import LookupTable as LookupTable
 from torchlegacy.nn._local_normalization import SpatialContrastiveNormalization as SpatialContrastiveNormalization
 from torchlegacy.nn._local_normalization import SpatialCrossMapLRN as SpatialCrossMapLRN
 from torchlegacy.nn._local_normalization import SpatialDivisiveNormalization as SpatialDivisiveNormalization
 from torchlegacy.nn._local_normalization import SpatialSubtractiveNormalization as SpatialSubtractiveNormalization
+from torchlegacy.nn._lookup import LookupTable as LookupTable
 from torchlegacy.nn._losses import AbsCriterion as AbsCriterion
 from torchlegacy.nn._losses import BCECriterion as BCECriterion
 from torchlegacy.nn._losses import DistKLDivCriterion as DistKLDivCriterion
@@ -106,6 +107,7 @@ from torchlegacy.nn._pairs import DotProduct as DotProduct
 from torchlegacy.nn._pairs import Index as Index
 from torchlegacy.nn._pairs import MaskedSelect as MaskedSelect
 from torchlegacy.nn._pairs import PairwiseDistance as PairwiseDistance
+from torchlegacy.nn._partial_linear import PartialLinear as PartialLinear
 from torchlegacy.nn._passing import Contiguous as Contiguous
 from torchlegacy.nn._passing import GradientReversal as GradientReversal
 from torchlegacy.nn._passing import Identity as Identity
@@ -157,6 +159,8 @@ from torchlegacy.nn._softmax import SoftMax as SoftMax
 from torchlegacy.nn._softmax import SoftMin as SoftMin
 from torchlegacy.nn._softmax import SpatialLogSoftMax as SpatialLogSoftMax
 from torchlegacy.nn._softmax import SpatialSoftMax as SpatialSoftMax
+from torchlegacy.nn._sparse import IndexLinear as IndexLinear
+from torchlegacy.nn._sparse import SparseLinear as SparseLinear
 from torchlegacy.nn._table_arithmetic import CAddTable as CAddTable
 from torchlegacy.nn._table_arithmetic import CAddTensorTable as CAddTensorTable
 from torchlegacy.nn._table_arithmetic import CDivTable as CDivTable
@@ -171,6 +175,10 @@ from torchlegacy.nn._table_structure import SelectTable as SelectTable
 from torchlegacy.nn._table_structure import SplitTable as SplitTable
 from torchlegacy.nn._table_structure import ZipTable as ZipTable
 from torchlegacy.nn._table_structure import ZipTableOneToMany as ZipTableOneToMany
+from torchlegacy.nn._templates import Cosine as Cosine
+from torchlegacy.nn._templates import Euclidean as Euclidean
+from torchlegacy.nn._templates import Kmeans as Kmeans
+from torchlegacy.nn._templates import WeightedEuclidean as WeightedEuclidean
 from torchlegacy.nn._training import StochasticGradient as StochasticGradient
 from torchlegacy.nn._transfer import GatedLinearUnit as GatedLinearUnit
 from torchlegacy.nn._transfer import HardShrink as HardShrink
@@ -181,8 +189,10 @@ from torchlegacy.nn._transfer import SoftShrink as SoftShrink
 from torchlegacy.nn._transfer import SoftSign as SoftSign
 from torchlegacy.nn._transfer import Tanh as Tanh
 from torchlegacy.nn._transfer import TanhShrink as TanhShrink
-from torchlegacy.THNN._convolving import setWinograd as setWinograd
 from torchlegacy.nn._upsampling import PixelShuffle as PixelShuffle
 from torchlegacy.nn._upsampling import SpatialUpSamplingBilinear as SpatialUpSamplingBilinear
 from torchlegacy.nn._upsampling import SpatialUpSamplingNearest as SpatialUpSamplingNearest
 from torchlegacy.nn._upsampling import UpSampling as UpSampling
+from torchlegacy.nn._weight_norm import LinearWeightNorm as LinearWeightNorm
+from torchlegacy.nn._weight_norm import WeightNorm as WeightNorm
+from torchlegacy.THNN._convolving import setWinograd as setWinograd
