@@ -33,6 +33,10 @@ def ELU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, ou
     """The gradient of ELU's input."""
 def ELU_updateOutput(input: Tensor, output: Tensor, alpha: float, inplace: float, /) -> None:
     """x if positive, else alpha (exp(x) - 1)."""
+def FeatureLPPooling_updateGradInput(gradOutput: Tensor, input: Tensor, output: Tensor, gradInput: Tensor, power: float, width: float, stride: float, batchMode: float, /) -> None:
+    """The gradient of FeatureLPPooling's input."""
+def FeatureLPPooling_updateOutput(input: Tensor, output: Tensor, power: float, width: float, stride: float, batchMode: float, /) -> None:
+    """The root of the sum of powers of each window of features."""
 def GatedLinear_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, dim: float, /) -> None:
     """The gradient of GatedLinear's input."""
 def GatedLinear_updateOutput(input: Tensor, output: Tensor, dim: float, /) -> None:
@@ -79,6 +83,14 @@ def MarginCriterion_updateGradInput(input: Tensor, target: Tensor, gradInput: Te
     """The gradient of MarginCriterion's input."""
 def MarginCriterion_updateOutput(input: Tensor, target: Tensor, output: Tensor, sizeAverage: float, margin: float, /) -> None:
     """max(0, margin - input target)."""
+def MultiLabelMarginCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, isTarget: Tensor | None, sizeAverage: float, /) -> None:
+    """The gradient of MultiLabelMarginCriterion's input."""
+def MultiLabelMarginCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, isTarget: Tensor | None, sizeAverage: float, /) -> None:
+    """How far each label's score falls short of leading each unlabelled class's by 1."""
+def MultiMarginCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, sizeAverage: float, p: float, weights: Tensor | None, margin: float, /) -> None:
+    """The gradient of MultiMarginCriterion's input."""
+def MultiMarginCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, sizeAverage: float, p: float, weights: Tensor | None, margin: float, /) -> None:
+    """How far the label's score falls short of leading each other class's by the margin."""
 def PReLU_accGradParameters(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, gradWeight: Tensor, buf: Tensor | None, buf2: Tensor | None, nOutputPlane: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradient of the slopes."""
 def PReLU_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, weight: Tensor, nOutputPlane: float, /) -> None:
@@ -113,10 +125,22 @@ def SoftShrink_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Ten
     """The gradient of SoftShrink's input."""
 def SoftShrink_updateOutput(input: Tensor, output: Tensor, limit: float, /) -> None:
     """Moves x towards 0 by at most the limit."""
+def SpatialAdaptiveAveragePooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, /) -> None:
+    """The gradient of SpatialAdaptiveAveragePooling's input."""
+def SpatialAdaptiveAveragePooling_updateOutput(input: Tensor, output: Tensor, owidth: float, oheight: float, /) -> None:
+    """The means of oheight x owidth windows that cover each plane."""
+def SpatialAdaptiveMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, /) -> None:
+    """The gradient of SpatialAdaptiveMaxPooling's input."""
+def SpatialAdaptiveMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, owidth: float, oheight: float, /) -> None:
+    """The maxima of oheight x owidth windows that cover each plane, and their rows and columns in the windows."""
 def SpatialAveragePooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
-    """Spreads each gradient over its window."""
+    """The gradient of SpatialAveragePooling's input."""
 def SpatialAveragePooling_updateOutput(input: Tensor, output: Tensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
     """The mean of each window."""
+def SpatialClassNLLCriterion_updateGradInput(input: Tensor, target: LongTensor, gradInput: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, /) -> None:
+    """The gradient of SpatialClassNLLCriterion's input."""
+def SpatialClassNLLCriterion_updateOutput(input: Tensor, target: LongTensor, output: Tensor, sizeAverage: float, weights: Tensor | None, total_weight: Tensor, /) -> None:
+    """Minus the scores of the pixels' labels, which count from 1."""
 def SpatialConvolutionLocal_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def SpatialConvolutionLocal_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, inputWidth: float, inputHeight: float, outputWidth: float, outputHeight: float, /) -> None:
@@ -135,6 +159,10 @@ def SpatialConvolutionMap_updateGradInput(input: Tensor, gradOutput: Tensor, gra
     """The gradient of SpatialConvolutionMap's input."""
 def SpatialConvolutionMap_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
     """Convolves the planes that each row of a table connects, and adds the bias."""
+def SpatialCrossMapLRN_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, scale: Tensor, output: Tensor, size: float, alpha: float, beta: float, k: float, /) -> None:
+    """The gradient of SpatialCrossMapLRN's input."""
+def SpatialCrossMapLRN_updateOutput(input: Tensor, output: Tensor, scale: Tensor, size: float, alpha: float, beta: float, k: float, /) -> None:
+    """Divides by `scale` to the power beta, where `scale` is k plus alpha times the mean square of `size` planes."""
 def SpatialDepthWiseConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def SpatialDepthWiseConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, /) -> None:
@@ -148,9 +176,13 @@ def SpatialDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tensor,
 def SpatialDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
     """Takes a dilated 2-D convolution, and adds the bias."""
 def SpatialDilatedMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
-    """Passes each gradient to the largest element of its window."""
+    """The gradient of SpatialDilatedMaxPooling's input."""
 def SpatialDilatedMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
     """The largest element of each window, and where it lies."""
+def SpatialFractionalMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, outputW: float, outputH: float, poolSizeW: float, poolSizeH: float, indices: LongTensor, /) -> None:
+    """The gradient of SpatialFractionalMaxPooling's input."""
+def SpatialFractionalMaxPooling_updateOutput(input: Tensor, output: Tensor, outputW: float, outputH: float, poolSizeW: float, poolSizeH: float, indices: LongTensor, randomSamples: Tensor, /) -> None:
+    """The maxima of windows that a random number for each plane and axis places."""
 def SpatialFullConvolutionMap_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def SpatialFullConvolutionMap_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, bias: Tensor | None, connTable: Tensor, nInputPlane: float, nOutputPlane: float, dW: float, dH: float, /) -> None:
@@ -170,9 +202,39 @@ def SpatialFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Ten
 def SpatialFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, dilationW: float, dilationH: float, adjW: float, adjH: float, groups: float | None = ..., /) -> None:
     """Takes a transposed, dilated 2-D convolution, and adds the bias."""
 def SpatialMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, /) -> None:
-    """Passes each gradient to the largest element of its window."""
+    """The gradient of SpatialMaxPooling's input."""
 def SpatialMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kW: float, kH: float, dW: float, dH: float, padW: float, padH: float, ceil_mode: float, /) -> None:
     """The largest element of each window, and where it lies."""
+def SpatialMaxUnpooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, oW: float, oH: float, /) -> None:
+    """The gradient of SpatialMaxUnpooling's input."""
+def SpatialMaxUnpooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, oW: float, oH: float, /) -> None:
+    """Puts each value back where max pooling found it, among zeros."""
+def SpatialReflectionPadding_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """The gradient of SpatialReflectionPadding's input."""
+def SpatialReflectionPadding_updateOutput(input: Tensor, output: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """Surrounds the input with a mirror image. Negative padding crops."""
+def SpatialReplicationPadding_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """The gradient of SpatialReplicationPadding's input."""
+def SpatialReplicationPadding_updateOutput(input: Tensor, output: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """Surrounds the input with copies of its edge. Negative padding crops."""
+def SpatialSubSampling_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, kW: float, kH: float, dW: float, dH: float, scale: float, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def SpatialSubSampling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, weight: Tensor, kW: float, kH: float, dW: float, dH: float, /) -> None:
+    """The gradient of SpatialSubSampling's input."""
+def SpatialSubSampling_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, kW: float, kH: float, dW: float, dH: float, /) -> None:
+    """The sum of each window, times the weight and plus the bias."""
+def SpatialUpSamplingBilinear_updateGradInput(gradOutput: Tensor, gradInput: Tensor, nbatch: float, nchannels: float, inputHeight: float, inputWidth: float, outputHeight: float, outputWidth: float, /) -> None:
+    """The gradient of SpatialUpSamplingBilinear's input."""
+def SpatialUpSamplingBilinear_updateOutput(input: Tensor, output: Tensor, outputHeight: float, outputWidth: float, /) -> None:
+    """Interpolates linearly to a new size, with the corners in place."""
+def SpatialUpSamplingNearest_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, scale_factor: float, /) -> None:
+    """The gradient of SpatialUpSamplingNearest's input."""
+def SpatialUpSamplingNearest_updateOutput(input: Tensor, output: Tensor, scale_factor: float, /) -> None:
+    """Repeats each element along each axis."""
+def SpatialZeroPadding_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """The gradient of SpatialZeroPadding's input."""
+def SpatialZeroPadding_updateOutput(input: Tensor, output: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, /) -> None:
+    """Surrounds the input with zeros. Negative padding crops."""
 def Sqrt_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, output: Tensor, /) -> None:
     """The gradient of Sqrt's input."""
 def Sqrt_updateOutput(input: Tensor, output: Tensor, eps: float, /) -> None:
@@ -191,18 +253,28 @@ def TemporalConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradI
     """The gradient of TemporalConvolution's input."""
 def TemporalConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, kW: float, dW: float, inputFrameSize: float, outputFrameSize: float, /) -> None:
     """Takes a convolution over a sequence of frames, and adds the bias."""
+def TemporalMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kW: float, dW: float, /) -> None:
+    """The gradient of TemporalMaxPooling's input."""
+def TemporalMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kW: float, dW: float, /) -> None:
+    """The largest value of each feature in each window of frames, and its frame."""
 def TemporalRowConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, scale: float | None, /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def TemporalRowConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, /) -> None:
     """The gradient of TemporalRowConvolution's input."""
 def TemporalRowConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, kW: float, dW: float, padW: float, featFirst: float, /) -> None:
     """Convolves each feature over time with a kernel of its own, and adds the bias."""
+def TemporalSubSampling_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, kW: float, dW: float, scale: float, /) -> None:
+    """Adds `scale` times the gradients of the weight and the bias."""
+def TemporalSubSampling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, weight: Tensor, kW: float, dW: float, /) -> None:
+    """The gradient of TemporalSubSampling's input."""
+def TemporalSubSampling_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, kW: float, dW: float, inputFrameSize: float, /) -> None:
+    """The sum of each window, times the weight and plus the bias."""
 def Threshold_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, threshold: float, val: float, inplace: float, /) -> None:
     """The gradient above the threshold, else 0."""
 def Threshold_updateOutput(input: Tensor, output: Tensor, threshold: float, val: float, inplace: float, /) -> None:
     """x above the threshold, else val."""
 def VolumetricAveragePooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
-    """Spreads each gradient over its window."""
+    """The gradient of VolumetricAveragePooling's input."""
 def VolumetricAveragePooling_updateOutput(input: Tensor, output: Tensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, count_include_pad: float, /) -> None:
     """The mean of each window."""
 def VolumetricConvolutionMM_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, scale: float | None, groups: float | None = ..., /) -> None:
@@ -224,9 +296,13 @@ def VolumetricDilatedConvolution_updateGradInput(input: Tensor, gradOutput: Tens
 def VolumetricDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, columns: Tensor | None, ones: Tensor | None, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, groups: float | None = ..., /) -> None:
     """Takes a dilated 3-D convolution, and adds the bias."""
 def VolumetricDilatedMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
-    """Passes each gradient to the largest element of its window."""
+    """The gradient of VolumetricDilatedMaxPooling's input."""
 def VolumetricDilatedMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, dilationT: float, dilationW: float, dilationH: float, ceil_mode: float, /) -> None:
     """The largest element of each window, and where it lies."""
+def VolumetricFractionalMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, outputT: float, outputW: float, outputH: float, poolSizeT: float, poolSizeW: float, poolSizeH: float, indices: LongTensor, /) -> None:
+    """The gradient of VolumetricFractionalMaxPooling's input."""
+def VolumetricFractionalMaxPooling_updateOutput(input: Tensor, output: Tensor, outputT: float, outputW: float, outputH: float, poolSizeT: float, poolSizeW: float, poolSizeH: float, indices: LongTensor, randomSamples: Tensor, /) -> None:
+    """The maxima of windows that a random number for each plane and axis places."""
 def VolumetricFullConvolution_accGradParameters(input: Tensor, gradOutput: Tensor, gradWeight: Tensor, gradBias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, scale: float | None, groups: float | None = ..., /) -> None:
     """Adds `scale` times the gradients of the weight and the bias."""
 def VolumetricFullConvolution_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor | None, weight: Tensor, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
@@ -240,6 +316,22 @@ def VolumetricFullDilatedConvolution_updateGradInput(input: Tensor, gradOutput: 
 def VolumetricFullDilatedConvolution_updateOutput(input: Tensor, output: Tensor, weight: Tensor, bias: Tensor | None, finput: Tensor | None, fgradInput: Tensor | None, dT: float, dW: float, dH: float, pT: float, pW: float, pH: float, dilationT: float, dilationW: float, dilationH: float, aT: float, aW: float, aH: float, groups: float | None = ..., /) -> None:
     """Takes a transposed, dilated 3-D convolution, and adds the bias."""
 def VolumetricMaxPooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, /) -> None:
-    """Passes each gradient to the largest element of its window."""
+    """The gradient of VolumetricMaxPooling's input."""
 def VolumetricMaxPooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, kT: float, kW: float, kH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, ceil_mode: float, /) -> None:
     """The largest element of each window, and where it lies."""
+def VolumetricMaxUnpooling_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, indices: LongTensor, oT: float, oW: float, oH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, /) -> None:
+    """The gradient of VolumetricMaxUnpooling's input."""
+def VolumetricMaxUnpooling_updateOutput(input: Tensor, output: Tensor, indices: LongTensor, oT: float, oW: float, oH: float, dT: float, dW: float, dH: float, padT: float, padW: float, padH: float, /) -> None:
+    """Puts each value back where max pooling found it, among zeros."""
+def VolumetricReplicationPadding_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, pad_front: float, pad_back: float, /) -> None:
+    """The gradient of VolumetricReplicationPadding's input."""
+def VolumetricReplicationPadding_updateOutput(input: Tensor, output: Tensor, pad_l: float, pad_r: float, pad_t: float, pad_b: float, pad_front: float, pad_back: float, /) -> None:
+    """Surrounds the input with copies of its edge. Negative padding crops."""
+def VolumetricUpSamplingNearest_updateGradInput(input: Tensor, gradOutput: Tensor, gradInput: Tensor, scale_factor: float, /) -> None:
+    """The gradient of VolumetricUpSamplingNearest's input."""
+def VolumetricUpSamplingNearest_updateOutput(input: Tensor, output: Tensor, scale_factor: float, /) -> None:
+    """Repeats each element along each axis."""
+def VolumetricUpSamplingTrilinear_updateGradInput(gradOutput: Tensor, gradInput: Tensor, nbatch: float, nchannels: float, inputDepth: float, inputHeight: float, inputWidth: float, outputDepth: float, outputHeight: float, outputWidth: float, /) -> None:
+    """The gradient of VolumetricUpSamplingTrilinear's input."""
+def VolumetricUpSamplingTrilinear_updateOutput(input: Tensor, output: Tensor, outputDepth: float, outputHeight: float, outputWidth: float, /) -> None:
+    """Interpolates linearly to a new size, with the corners in place."""
