@@ -1,0 +1,28 @@
+"""A gradient against finite differences."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any
+
+from torchlegacy.optim._numbers import divide
+from torchlegacy.optim._problem import Objective, Problem
+
+
+def checkgrad(opfunc: Objective, x: Any, eps: float | None = None) -> tuple[float, Any, Any]:
+    """The relative distance between the function's gradient at x and central differences, and then those two."""
+    problem = Problem("checkgrad", opfunc, x, {"eps": eps})
+    step = problem.config.number("eps", 1e-7)
+    # A copy, since most functions return the same tensor every time.
+    exact = problem.evaluate(x)[1].clone().viewAs(x)
+    estimate = exact.clone()
+    for index in product(*[range(1, size + 1) for size in x._shape]):
+        original = x[index]
+        try:
+            x[index] = original + step
+            above = problem.loss(x)
+            x[index] -= 2 * step
+            estimate[index] = divide(above - problem.loss(x), 2 * step)
+        finally:
+            x[index] = original
+    return divide((exact - estimate).norm(), (exact + estimate).norm()), exact, estimate

@@ -1,0 +1,64 @@
+"""Proximal gradient descent with backtracking (Beck and Teboulle, 2009)."""
+
+from __future__ import annotations
+
+import math
+from itertools import count
+from typing import Any
+
+from torchlegacy._base.table import Table
+from torchlegacy.optim._problem import Objective, Problem
+
+
+def FistaLS(f: Objective, g: Objective, pl: Objective, xinit: Any, params: Any = None) -> tuple[Any, Table]:
+    """Minimises f + g from zero. Returns the solution, which is also copied into xinit, and a table for each iteration.
+
+    f is smooth, and `f(x, "dx")` returns its gradient too. `pl(x, L)` applies the proximal operator of g / L in place.
+    Options: L (0.1), the inverse step, which is updated; Lstep (1.5), maxiter (50), maxline (20), errthres (1e-4),
+    doFistaUpdate, which turns the acceleration on, and verbose.
+    """
+    smooth, penalty = Problem("FistaLS", f, xinit, params), Problem("FistaLS", g, xinit)
+    options = smooth.config
+    stiffness, growth, tolerance = (
+        options.number("L", 0.1),
+        options.number("Lstep", 1.5),
+        options.number("errthres", 1e-4),
+    )
+    iterations, retries, verbose = options.number("maxiter", 50), options.number("maxline", 20), options["verbose"]
+    if not stiffness > 0:
+        raise smooth.refusal(f"expected a positive L, got {stiffness}")
+    previous, point, move = (options.space(name, xinit).zero() for name in ("xkm", "y", "ply"))
+    history, momentum, total = Table(), 1.0, math.inf
+    for iteration in range(1, math.ceil(iterations) + 1):
+        loss, gradient = smooth.measure(point, "dx")
+        for attempt in count():
+            pl(move.add(point, -1 / stiffness, gradient), stiffness)
+            xinit.copy(move)
+            reached = smooth.loss(move)
+            linear, quadratic = gradient.dot(move.csub(point)), stiffness / 2 * move.dot(move)
+            bound = loss + linear + quadratic
+            if verbose:
+                terms = f"fply={reached:g} Q={bound:g} fy={loss:g} Q2={linear:g} Q3={quadratic:g}"
+                print(f"nline={attempt} L={stiffness:g} {terms}")
+            if reached <= bound:
+                break
+            if attempt >= retries:
+                xinit.copy(previous)
+                break
+            stiffness *= growth
+        point.copy(xinit)
+        if options["doFistaUpdate"]:
+            earlier, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum * momentum)) / 2
+            point.add((1 - earlier) / momentum, previous.csub(xinit))
+            previous.copy(xinit)
+        entry = history[iteration] = Table(nline=attempt + 1, L=stiffness, Q=bound)
+        entry.Fply, entry.Gply, options["L"] = smooth.loss(point), penalty.loss(point), stiffness
+        entry.F = entry.Fply + entry.Gply
+        if verbose:
+            print(f"iter={iteration - 1} eold={total:g} enew={entry.F:g}")
+            entry.xk, entry.y = xinit.clone(), point.clone()
+        if abs(entry.F - total) <= tolerance:
+            break
+        total = entry.F
+    xinit.copy(point)
+    return point, history

@@ -1,0 +1,137 @@
+"""A table of numbers that grows during training, as a file and as a plot."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from numbers import Real
+from typing import Any, Self
+
+from torchlegacy._base import table
+from torchlegacy._base.errors import TorchOSError, TorchTypeError
+from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import format_float, to_string
+from torchlegacy._base.table import Table, as_table, is_table, pairs
+from torchlegacy.nn._checks import refusal
+
+#: The styles of Torch7's gnuplot package in matplotlib's terms. Any other is drawn as a line.
+_STYLES = {"+": "+", ".": ".", "+-": "+-", "|": "|", "points": "+", "dots": ".", "linespoints": "+-"}
+
+
+class Logger(TorchObject):
+    """Writes rows of named values to a file, by default the standard output, with tabs between them.
+
+    With `timestamp`, the time is appended to the file's name. `symbols` keeps each column, under its key.
+    """
+
+    epsfile: Any = None
+    figure: Any = None
+    nsymbols: Any = None
+    plotRawCmd: Any = None
+    warned: Any = None
+
+    def __init__(self, filename: Any = None, timestamp: Any = None) -> None:
+        self.file: Any = sys.stdout
+        if filename is None:
+            self.name = "stdout"
+            print("<Logger> warning: no path provided, logging to std out")
+        else:
+            self.name = os.fspath(filename)
+            self.epsfile = f"{self.name}.eps"
+            path = self.name + (time.strftime("-%Y_%m_%d_%X") if timestamp else "")
+            try:
+                os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+                self.file = open(path, "w", encoding="utf-8", errors="surrogateescape")  # noqa: SIM115
+            except OSError as error:
+                raise TorchOSError(f"cannot write {path}: {error.strerror}", function=self._typename) from error
+        self.symbols, self.styles, self.names, self.idx = Table(), Table(), Table(), Table()
+        self.empty, self.showPlot, self.logscale, self.defaultStyle = True, True, False, "+"
+
+    def __del__(self) -> None:
+        if self.epsfile and self["file"] not in (None, sys.stdout):
+            self.file.close()
+
+    def _write(self, cells: list[str]) -> None:
+        self.file.write("".join(f"{cell}\t" for cell in cells) + "\n")
+        self.file.flush()
+
+    def setNames(self, names: Any) -> Self:
+        """Writes the header. Rows then give their values under the same keys as the names, usually in order."""
+        self.names = as_table(names)
+        self.empty, self.nsymbols = False, len(self.names)
+        for key, name in pairs(self.names):
+            self.symbols[key], self.styles[key], self.idx[name] = Table(), Table(self.defaultStyle), key
+        self._write([to_string(name) for _, name in pairs(self.names)])
+        return self
+
+    def add(self, symbols: Any) -> None:
+        """Writes a row. Without `setNames`, the keys of the first row are the names."""
+        row = as_table(symbols)
+        for key, value in pairs(row):
+            if not isinstance(value, Real | str) or isinstance(value, bool):
+                raise TorchTypeError(f"expected numbers and strings, got {type_of(value)}", function=self._typename)
+            if not self.empty and self.symbols[key] is None:
+                raise refusal(self, f"there is no column with the key {key!r}")
+        if self.empty:
+            self.setNames({key: key for key, _ in pairs(row)})
+        entries = [(column, row[key]) for key, column in pairs(self.symbols) if row[key] is not None]
+        self._write([x if isinstance(x, str) else format_float(float(x), 4, "e").rjust(11) for _, x in entries])
+        for column, value in entries:
+            table.append(column, value)
+
+    def style(self, symbols: Any) -> Self:
+        """Sets a style such as "-" or "+", or a table of styles, for each key."""
+        for _, style in pairs(symbols):
+            if not (isinstance(style, str) or is_table(style)):
+                raise TorchTypeError(
+                    f"expected a string or a table of them, got {type_of(style)}", function=self._typename
+                )
+        for key, style in pairs(symbols):
+            self.styles[key] = Table(style) if isinstance(style, str) else as_table(style)
+        return self
+
+    def setlogscale(self, state: Any) -> None:
+        self.logscale = state
+
+    def display(self, state: Any) -> None:
+        """Whether `plot` opens a window, where there is a screen."""
+        self.showPlot = state
+
+    def plot(self, *names: Any) -> None:
+        """Plots these columns, or all that hold numbers, to the log's name with ".eps" appended. Needs matplotlib."""
+        if unknown := [name for name in names if self.idx[name] is None]:
+            raise refusal(self, f"there is no column named {unknown[0]!r}")
+        keys = [self.idx[name] for name in names] or [key for key, _ in pairs(self.symbols)]
+        keys = [
+            key for key in keys if len(self.symbols[key]) > 1 and all(isinstance(x, Real) for x in self.symbols[key])
+        ]
+        try:
+            from matplotlib.figure import Figure
+        except ImportError:
+            if not self.warned:
+                print("<Logger> warning: cannot plot without matplotlib; pip install 'torchlegacy[plot]'")
+            self.warned = True
+            return
+        if keys and self.epsfile:
+            self._draw(Figure(), keys).savefig(self.epsfile)
+        if keys and self.showPlot:
+            from matplotlib import pyplot
+
+            window = pyplot.figure(f"<Logger::{self.name}>", clear=True)
+            if window.canvas.required_interactive_framework:
+                self._draw(window, keys)
+                pyplot.pause(0.001)
+            else:
+                pyplot.close(window)
+
+    def _draw(self, figure: Any, keys: list[Any]) -> Any:
+        axes = figure.add_subplot(title=f"<Logger::{self.name}>", yscale="log" if self.logscale else "linear")
+        for key in keys:
+            values = list(self.symbols[key])
+            for style in self.styles[key]:
+                axes.plot(range(1, len(values) + 1), values, _STYLES.get(style, "-"), label=to_string(self.names[key]))
+        axes.grid()
+        axes.legend(framealpha=1)
+        return figure

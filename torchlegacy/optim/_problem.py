@@ -1,0 +1,122 @@
+"""What every optimiser is given, checked: the function, the point, and the tables of options and state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import parse_number, python_name
+from torchlegacy._base.table import Table
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import describe
+
+Objective = Callable[..., Any]
+
+
+class Fields:
+    """The caller's own Table or dict, read and written in one way. As in Lua, nil and false mean "not set"."""
+
+    __slots__ = ("_table", "function")
+
+    def __init__(self, function: str, table: Any) -> None:
+        if table is not None and not isinstance(table, Table | dict | TorchObject):
+            raise TorchTypeError(
+                f"expected a Table or a dict of options, got {type(table).__name__}", function=function
+            )
+        self.function = function
+        self._table: Any = {} if table is None else table
+
+    def __getitem__(self, name: str) -> Any:
+        table = self._table
+        value = table.get(name, table.get(python_name(name))) if isinstance(table, dict) else table[name]
+        return None if value is False else value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        spelled = python_name(name)
+        self._table[spelled if isinstance(self._table, dict) and spelled in self._table else name] = value
+
+    def number(self, name: str, default: float | None = None) -> float:
+        """The option's value. Without a default it must be set."""
+        given = self[name]
+        value = default if given is None else parse_number(given) if isinstance(given, str) else given
+        if type(value) is int or type(value) is float:
+            return value
+        if not isinstance(value, Real) or value is True:
+            raise TorchTypeError(f"expected a number for {name}, got {type_of(given)}", function=self.function)
+        return float(value)
+
+    def tensor(self, name: str, like: Any, start: float = 0) -> Any:
+        """A tensor of the state with a value for each parameter, which is made on first use."""
+        found = self[name]
+        if found is None:
+            found = self[name] = like.new().resizeAs(like).fill(start)
+        require_like(self.function, f"state.{name}", found, like)
+        return found
+
+    def space(self, name: str, like: Any) -> Any:
+        """Work space that lasts from call to call."""
+        if type(self[name]) is not type(like):
+            self[name] = like.new()
+        return self[name].resizeAs(like)
+
+
+def require_like(function: str, role: str, value: Any, x: Any) -> None:
+    if type(value) is not type(x) or value._count != x._count:
+        error = TorchValueError if type(value) is type(x) else TorchTypeError
+        raise error(
+            f"expected {role} to match the parameters, a {describe(x)}, got {describe(value)}", function=function
+        )
+
+
+def first(returned: Any) -> Any:
+    """What Lua keeps of a call where it needs one value."""
+    return returned[0] if isinstance(returned, tuple) and returned else returned
+
+
+class Problem:
+    __slots__ = ("_opfunc", "config", "function", "state")
+
+    def __init__(self, function: str, opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> None:
+        if not callable(opfunc) or not isinstance(x, TensorBase):
+            raise TorchTypeError(
+                f"expected a function and a tensor, got {type_of(opfunc)} and {type_of(x)}", function=function
+            )
+        if x._kind.name not in ("Float", "Double"):
+            raise TorchTypeError(f"expected Float or Double parameters, got a {type_of(x)}", function=function)
+        self.function, self._opfunc = function, opfunc
+        self.config = Fields(function, config)
+        self.state = self.config if state is None else Fields(function, state)
+
+    def refusal(self, message: str) -> TorchValueError:
+        return TorchValueError(message, function=self.function)
+
+    def evaluate(self, x: Any, *extra: Any) -> tuple[Any, Any]:
+        """The loss, which may be anything, and the gradient."""
+        returned = self._opfunc(x, *extra)
+        if not isinstance(returned, tuple | list) or len(returned) < 2:
+            raise TorchTypeError(
+                f"expected the function to return the loss and its gradient, got {describe(returned)}",
+                function=self.function,
+            )
+        require_like(self.function, "the gradient", returned[1], x)
+        return returned[0], returned[1]
+
+    def number_of(self, loss: Any) -> float:
+        if isinstance(loss, TensorBase) and loss._count == 1:
+            return float(loss.sum())
+        if not isinstance(loss, Real):
+            raise TorchTypeError(f"expected a number for the loss, got {describe(loss)}", function=self.function)
+        return float(loss)
+
+    def measure(self, x: Any, *extra: Any) -> tuple[float, Any]:
+        """The loss, which must be a number, and the gradient."""
+        loss, gradient = self.evaluate(x, *extra)
+        return self.number_of(loss), gradient
+
+    def loss(self, x: Any) -> float:
+        """The loss alone, from a function that need not return a gradient."""
+        return self.number_of(first(self._opfunc(x)))

@@ -1,0 +1,242 @@
+"""Optimisers that take one step for each evaluation. `weightDecay` is added to the gradient in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy import torch
+from torchlegacy._base.table import Table
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._checks import describe
+from torchlegacy.optim._numbers import divide, root
+from torchlegacy.optim._problem import Objective, Problem
+from torchlegacy.TH._pointwise import Pointwise
+
+Result = tuple[Any, Table]
+
+_blend = Pointwise("descent.blend")
+_blend_square = Pointwise("descent.blend_square")
+_add_over_root = Pointwise("descent.add_over_root")
+
+
+def _decayed(problem: Problem, x: Any) -> tuple[Any, Any]:
+    """The loss, and the gradient with the weight decay."""
+    decay = problem.config.number("weightDecay", 0)
+    loss, gradient = problem.evaluate(x)
+    return loss, gradient.add(decay, x) if decay else gradient
+
+
+def _annealed(problem: Problem, counter: str) -> tuple[float, float]:
+    """This step's learning rate, and the number of steps before it."""
+    config, steps = problem.config, problem.state.number(counter, 0)
+    return divide(config.number("learningRate", 1e-3), 1 + steps * config.number("learningRateDecay", 0)), steps
+
+
+def _factors(problem: Problem, name: str, x: Any) -> Any:
+    """An option that has a number for each parameter, in a tensor of any type."""
+    factors = problem.config[name]
+    if factors is not None and not (isinstance(factors, TensorBase) and factors._count == x._count):
+        raise problem.refusal(f"expected a tensor of {x._count} elements for {name}, got {describe(factors)}")
+    return factors
+
+
+def _weighted(problem: Problem, space: str, factors: Any, values: Any) -> Any:
+    return values if factors is None else problem.state.space(space, values).copy(factors).cmul(values)
+
+
+def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Gradient descent.
+
+    Options: learningRate (1e-3), learningRateDecay, weightDecay, momentum, dampening (the momentum), nesterov; and
+    the tensors learningRates and weightDecays. State: evalCounter, dfdx.
+    """
+    problem = Problem("sgd", opfunc, x, config, state)
+    config, state = problem.config, problem.state
+    momentum, nesterov = config.number("momentum", 0), config["nesterov"]
+    dampening = config.number("dampening", momentum)
+    if nesterov and not (momentum > 0 and dampening == 0):
+        raise problem.refusal(f"nesterov needs a momentum and a dampening of 0, got {momentum} and {dampening}")
+    rates = _factors(problem, "learningRates", x)
+    decays = None if config.number("weightDecay", 0) else _factors(problem, "weightDecays", x)
+    rate, steps = _annealed(problem, "evalCounter")
+    loss, direction = _decayed(problem, x)
+    if decays is not None:
+        direction.add(_weighted(problem, "decayParameters", decays, x))
+    if momentum:
+        if state["dfdx"] is None:
+            velocity = state["dfdx"] = direction.clone()
+        else:
+            velocity = state.tensor("dfdx", x)
+            _blend(velocity, velocity, direction, momentum, 1 - dampening)
+        direction = direction.add(momentum, velocity) if nesterov else velocity
+    x.add(-rate, _weighted(problem, "deltaParameters", rates, direction))
+    state["evalCounter"] = steps + 1
+    return x, Table(loss)
+
+
+def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Nesterov's accelerated gradient: the function is evaluated after the momentum has moved x.
+
+    Options: learningRate (1e-3), learningRateDecay, weightDecay, momentum (0.9), learningRates.
+    State: evalCounter, dfdx.
+    """
+    problem = Problem("nag", opfunc, x, config, state)
+    momentum, state = problem.config.number("momentum", 0.9), problem.state
+    if momentum <= 0:
+        raise problem.refusal(f"expected a positive momentum, got {momentum}")
+    rates = _factors(problem, "learningRates", x)
+    rate, steps = _annealed(problem, "evalCounter")
+    if state["dfdx"] is not None:
+        x.add(momentum, state.tensor("dfdx", x))
+    loss, gradient = _decayed(problem, x)
+    velocity, direction = state.tensor("dfdx", gradient), _weighted(problem, "deltaParameters", rates, gradient)
+    _blend(velocity, velocity, direction, momentum, -rate)
+    state["evalCounter"] = steps + 1
+    return x.add(-rate, direction), Table(loss)
+
+
+def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Adam (Kingma and Ba, 2014).
+
+    Options: learningRate (1e-3), learningRateDecay, beta1 (0.9), beta2 (0.999), epsilon (1e-8), weightDecay.
+    State: t, m, v.
+    """
+    problem = Problem("adam", opfunc, x, config, state)
+    config, state = problem.config, problem.state
+    beta1, beta2, epsilon = config.number("beta1", 0.9), config.number("beta2", 0.999), config.number("epsilon", 1e-8)
+    rate, steps = _annealed(problem, "t")
+    loss, gradient = _decayed(problem, x)
+    mean, square = state.tensor("m", gradient), state.tensor("v", gradient)
+    steps = state["t"] = steps + 1
+    _blend(mean, mean, gradient, beta1, 1 - beta1)
+    _blend_square(square, square, gradient, beta2, 1 - beta2)
+    _add_over_root(x, x, mean, square, -divide(rate * root(1 - beta2**steps), 1 - beta1**steps), epsilon)
+    return x, Table(loss)
+
+
+def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Adam with a decaying maximum in place of the mean square.
+
+    Options: learningRate (2e-3), beta1 (0.9), beta2 (0.999), epsilon (1e-38), weightDecay. State: t, m, u.
+    """
+    problem = Problem("adamax", opfunc, x, config, state)
+    config, state = problem.config, problem.state
+    beta1, beta2, epsilon = config.number("beta1", 0.9), config.number("beta2", 0.999), config.number("epsilon", 1e-38)
+    rate, steps = config.number("learningRate", 2e-3), state.number("t", 0) + 1
+    loss, gradient = _decayed(problem, x)
+    mean, peak = state.tensor("m", gradient), state.tensor("u", gradient)
+    state["t"] = steps
+    _blend(mean, mean, gradient, beta1, 1 - beta1)
+    peak.mul(beta2).cmax(torch.abs(gradient).add(epsilon))
+    return x.addcdiv(-divide(rate, 1 - beta1**steps), mean, peak), Table(loss)
+
+
+def _keep_for_torch7(problem: Problem, x: Any, name: str) -> None:
+    """Torch7 can resume from a saved state only if it finds this work space, which it resizes itself."""
+    if problem.state[name] is None:
+        problem.state[name] = x.new()
+
+
+def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Steps divided by the root of a moving mean of the squared gradient.
+
+    Options: learningRate (1e-2), alpha (0.99), epsilon (1e-8), weightDecay, initialMean. State: m.
+    """
+    problem = Problem("rmsprop", opfunc, x, config, state)
+    config = problem.config
+    rate, alpha = config.number("learningRate", 1e-2), config.number("alpha", 0.99)
+    epsilon, start = config.number("epsilon", 1e-8), config.number("initialMean", 0)
+    loss, gradient = _decayed(problem, x)
+    square = problem.state.tensor("m", gradient, start)
+    _keep_for_torch7(problem, x, "tmp")
+    _blend_square(square, square, gradient, alpha, 1 - alpha)
+    return _add_over_root(x, x, gradient, square, -rate, epsilon), Table(loss)
+
+
+def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Steps divided by the root of the sum of all squared gradients so far.
+
+    Options: learningRate (1e-3), learningRateDecay, weightDecay. State: evalCounter, paramVariance.
+    """
+    problem = Problem("adagrad", opfunc, x, config, state)
+    if config is None and state is None:
+        print("no state table, ADAGRAD initializing")
+    rate, steps = _annealed(problem, "evalCounter")
+    loss, gradient = _decayed(problem, x)
+    squares = problem.state.tensor("paramVariance", gradient).addcmul(gradient, gradient)
+    _keep_for_torch7(problem, x, "paramStd")
+    problem.state["evalCounter"] = steps + 1
+    return _add_over_root(x, x, gradient, squares, -rate, 1e-10), Table(loss)
+
+
+def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Adadelta (Zeiler, 2012).
+
+    Options: rho (0.9), eps (1e-6), weightDecay. State: evalCounter, paramVariance, accDelta, delta.
+    """
+    problem = Problem("adadelta", opfunc, x, config, state)
+    if config is None and state is None:
+        print("no state table, ADADELTA initializing")
+    config, state = problem.config, problem.state
+    rho, epsilon, steps = config.number("rho", 0.9), config.number("eps", 1e-6), state.number("evalCounter", 0)
+    loss, gradient = _decayed(problem, x)
+    square, step_square = state.tensor("paramVariance", gradient), state.tensor("accDelta", gradient)
+    _blend_square(square, square, gradient, rho, 1 - rho)
+    spread = state.space("paramStd", square).add(square, epsilon).sqrt()
+    step = state.space("delta", square).add(step_square, epsilon).sqrt().cdiv(spread).cmul(gradient)
+    _blend_square(step_square, step_square, step, rho, 1 - rho)
+    state["evalCounter"] = steps + 1
+    return x.csub(step), Table(loss)
+
+
+def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Table, Any]:
+    """Averaged gradient descent. It also returns the average of x since step t0.
+
+    Options: eta0 (1e-4), lambda (1e-4), alpha (0.75), t0 (1e6). State: t, eta_t, mu_t, ax.
+    """
+    problem = Problem("asgd", opfunc, x, config, state)
+    config, state = problem.config, problem.state
+    defaults = {"eta0": 1e-4, "lambda": 1e-4, "alpha": 0.75, "t0": 1e6}
+    options = {name: config.number(name, default) for name, default in defaults.items()}
+    first_rate, decay, power, warm_up = options.values()
+    rate, weight, steps = state.number("eta_t", first_rate), state.number("mu_t", 1), state.number("t", 0) + 1
+    loss, gradient = problem.evaluate(x)
+    average = state.tensor("ax", x)
+    _blend(x, x, gradient, 1 - decay * rate, -rate)
+    if weight == 1:
+        average.copy(x)
+    else:
+        average.lerp(average, x, weight)
+    for name, value in options.items():
+        config[name] = value
+    state["t"], state["mu_t"] = steps, 1 / max(1, steps - warm_up)
+    state["eta_t"] = divide(first_rate, torch.pow(1 + decay * first_rate * steps, power))
+    return x, Table(loss), average
+
+
+def rprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
+    """Steps by the gradient's sign, which grow while it stays and shrink when it flips.
+
+    Options: stepsize (0.1), etaplus (1.2), etaminus (0.5), stepsizemax (50), stepsizemin (1e-6), niter (1).
+    State: stepsize, which becomes a tensor, and delta, the last gradient.
+    """
+    problem = Problem("rprop", opfunc, x, config, state)
+    if config is None and state is None:
+        print("no state table RPROP initializing")
+    config, state = problem.config, problem.state
+    growth, shrinkage = config.number("etaplus", 1.2), config.number("etaminus", 0.5)
+    largest, smallest = config.number("stepsizemax", 50), config.number("stepsizemin", 1e-6)
+    losses = Table()
+    for iteration in range(1, int(config.number("niter", 1)) + 1):
+        losses[iteration], gradient = problem.evaluate(x)
+        if state["delta"] is None:
+            state["stepsize"] = gradient.clone().fill(config.number("stepsize", 0.1))
+            for name in ("psign", "nsign", "zsign", "dminmax"):
+                _keep_for_torch7(problem, gradient.new().eq(0), name)
+        previous, sizes = state.tensor("delta", gradient), state.tensor("stepsize", gradient)
+        work = state.space("sign", gradient).cmul(gradient, previous)
+        agrees, flips = work.gt(0), work.lt(0)
+        sizes.cmul(work.fill(1).maskedFill(agrees, growth).maskedFill(flips, shrinkage)).cmin(largest).cmax(smallest)
+        previous.copy(gradient.maskedFill(flips, 0))
+        x.addcmul(-1, work.sign(gradient), sizes)
+    return x, losses
