@@ -20,7 +20,7 @@ from torchlegacy._base.errors import (
 from torchlegacy._base.table import Table, pairs
 
 if TYPE_CHECKING:
-    from torchlegacy import TH, THNN, image, nn, testing, torch
+    from torchlegacy import TH, THNN, image, nn, nngraph, optim, testing, torch
     from torchlegacy.comparison import compare
 
 __version__ = "0.1.0"
@@ -39,6 +39,8 @@ __all__ = [
     "compare",
     "image",
     "nn",
+    "nngraph",
+    "optim",
     "pairs",
     "testing",
     "torch",

@@ -13,7 +13,16 @@ from typing import Any
 from torchlegacy._base.table import is_table
 
 # A name from a file can only select one of these modules; it is never imported itself.
-_HOMES = {"torch": "torchlegacy.torch", "nn": "torchlegacy.nn", "image": "torchlegacy.image"}
+_HOMES = {
+    "torch": "torchlegacy.torch",
+    "nn": "torchlegacy.nn",
+    "image": "torchlegacy.image",
+    "optim": "torchlegacy.optim",
+    "nngraph": "torchlegacy.nngraph",
+    "graph": "torchlegacy.nngraph.graph",
+}
+#: The classes that one package adds to another's names, with the package that defines each.
+GUESTS = {"nn.gModule": "nngraph", "nn.ModuleFromCriterion": "nngraph"}
 
 _classes: dict[str, type[Any]] = {}
 
@@ -32,7 +41,7 @@ def find_package(name: str) -> ModuleType | None:
 
 def find_class(name: str) -> type[Any] | None:
     if name not in _classes:
-        find_package(name.partition(".")[0])
+        find_package(GUESTS.get(name) or name.partition(".")[0])
     return _classes.get(name)
 
 

@@ -78,6 +78,7 @@ from torchlegacy.nn._jacobian import Jacobian as Jacobian
 from torchlegacy.nn._jacobian import SparseJacobian as SparseJacobian
 from torchlegacy.nn._jacobian import hessian as hessian
 from torchlegacy.nn._linear import Bilinear as Bilinear
+from torchlegacy.nn._graphs import __getattr__ as __getattr__
 from torchlegacy.nn._linear import Linear as Linear
 from torchlegacy.nn._local_normalization import SpatialContrastiveNormalization as SpatialContrastiveNormalization
 from torchlegacy.nn._local_normalization import SpatialCrossMapLRN as SpatialCrossMapLRN

@@ -8,6 +8,7 @@ from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import kind_named
+from torchlegacy.nn._graphs import connect, is_wiring
 from torchlegacy.nn.utils import recursiveType
 
 
@@ -17,6 +18,26 @@ class Component(TorchObject, typename=""):
 
     #: Fields that hold indices or masks, which `type` leaves as they are.
     _untyped: ClassVar[tuple[str, ...]] = ()
+
+    def _run(self, input: Any, second: Any = None, /) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, *arguments: Any) -> Any:
+        """On nothing, a node or a table of nodes: a new node of a graph. On data: forward, and backward if it can."""
+        if not arguments or is_wiring(arguments[0]):
+            return connect(self, arguments)
+        return self._run(*arguments[:2])
+
+    def __neg__(self) -> Any:
+        """`-module` is a node without inputs."""
+        return connect(self, ())
+
+    def __rsub__(self, inputs: Any) -> Any:
+        """`inputs - module` is the node `module(inputs)`."""
+        return connect(self, (inputs,))
+
+    def __sub__(self, following: Any) -> Any:
+        return connect(following, (self,))
 
     def type(self, type: Any = None, tensorCache: Any = None) -> Any:
         """Converts all tensors to the type with this name. Those that shared a storage still do."""

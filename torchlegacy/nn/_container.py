@@ -15,13 +15,15 @@ from torchlegacy.nn._checks import describe, refusal
 from torchlegacy.nn._module import Module, parameter_lists
 
 
-def locate(error: Exception, container: Module, index: int, module: Any, arguments: tuple[Any, ...]) -> None:
+def locate(
+    error: Exception, container: Module, index: int, module: Any, arguments: tuple[Any, ...], remark: str = ""
+) -> None:
     """Adds one step to the path, on the error, from the outermost container to the layer that failed."""
     path, layer = getattr(error, "_layer_path", None) or ("", "")
     if not path:
         given = " and ".join(describe(value) for value in arguments[:2])
         layer = f"{str(module).splitlines()[0].removesuffix(' {')}, given {given}"
-    path = f".modules[{index}]{path}"
+    path = f".modules[{index}]{remark}{path}"
     error._layer_path = path, layer  # type: ignore[attr-defined]
     location = f"in {container._typename}{path}: {layer}"
     if isinstance(error, TorchError):

@@ -81,7 +81,7 @@ class Module(Component):
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
 
-    def __call__(self, input: Any = None, gradOutput: Any = None) -> Any:
+    def _run(self, input: Any, gradOutput: Any = None) -> Any:
         self.forward(input)
         if gradOutput is None:
             return self.output

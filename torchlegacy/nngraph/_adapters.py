@@ -1,0 +1,74 @@
+"""Modules that fit tables and criteria into a graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy import torch
+from torchlegacy._base.table import Table
+from torchlegacy.nn import utils
+from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._module import Module
+from torchlegacy.nn._passing import Borrower
+
+
+class JustElement(Borrower):
+    """{x} becomes x."""
+
+    def __init__(self) -> None:
+        self.gradInput = Table()
+
+    def updateOutput(self, input: Any) -> Any:
+        items = as_items(self, input)
+        if len(items) != 1:
+            raise refusal(self, f"expected a table of one item, got {describe(input)}")
+        self.output = items[1]
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput[1] = gradOutput
+        return self.gradInput
+
+
+class JustTable(Borrower):
+    """x becomes {x}."""
+
+    def __init__(self) -> None:
+        self.output = Table()
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output[1] = input
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self.gradInput = as_items(self, gradOutput, 1)[1]
+        return self.gradInput
+
+
+def _scaled(value: Any, factor: float) -> Any:
+    if isinstance(value, Table):
+        return Table(*[_scaled(item, factor) for item in value])
+    return value.mul(factor)
+
+
+class ModuleFromCriterion(Module, typename="nn.ModuleFromCriterion"):
+    """{prediction, target} becomes a tensor that holds the loss. The target's gradient is zero."""
+
+    def __init__(self, criterion: Any) -> None:
+        self.criterion = criterion
+        self.output = torch.zeros(1)
+        self.gradInput = Table(torch.Tensor(), torch.Tensor())
+
+    def updateOutput(self, input: Any) -> Any:
+        items = as_items(self, input, 1)
+        return self.output.resize(1).fill(self.criterion.updateOutput(items[1], items[2]))
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        items, slots = as_items(self, input, 1), self.gradInput
+        factor = as_tensor(self, gradOutput, 1)[1]
+        gradient = self.criterion.updateGradInput(items[1], items[2])
+        slots[1] = _scaled(utils.recursiveCopy(utils.recursiveResizeAs(slots[1], gradient)[0], gradient)[0], factor)
+        if items[2] is not None:
+            target = torch.Tensor(1) if isinstance(items[2], int | float) else items[2]
+            slots[2] = utils.recursiveFill(utils.recursiveResizeAs(slots[2], target)[0], 0)
+        return slots

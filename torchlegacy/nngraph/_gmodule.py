@@ -1,0 +1,196 @@
+"""The module that runs a graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Self
+
+from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import typename
+from torchlegacy._base.table import Table, as_table, is_table, pairs
+from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._container import Container, locate
+from torchlegacy.nn.utils import recursiveType
+from torchlegacy.nngraph import _graphviz, _pickling
+from torchlegacy.nngraph._node import Node, listed_nodes, title
+from torchlegacy.nngraph._plan import Plan
+from torchlegacy.nngraph.graph import breadth_first
+
+_NAME = "nn.gModule"
+_NODE_STATE = ("input", "gradOutput", "gradOutputBuffer")
+_draws_failures = False
+
+
+def setDebug(enable: Any) -> None:
+    """While enabled, a graph that fails is drawn, with the node in red, to files named after the gModule's `name`."""
+    global _draws_failures
+    _draws_failures = bool(enable)
+
+
+def _faults(inputs: list[Node], outputs: list[Node]) -> list[str]:
+    """Why these nodes do not enclose a graph. All must lie on a path from the inputs to the outputs."""
+    nodes = breadth_first(*outputs)
+    inside, declared = set(nodes), set(inputs)
+    uses = Counter(child for node in nodes for child in node.children)
+    faults = [f"the input {title(node.data)} is not used" for node in inputs if node not in inside]
+    if len(inputs) > 1:
+        faults += [f"the input {title(node.data)} has inputs of its own" for node in inputs if len(node.children)]
+    for node in nodes:
+        data = node.data
+        # The nnop package feeds parameters in through nodes without inputs.
+        if not len(node.children) and node not in declared and typename(data.module) != "nnop.Parameters":
+            problem = "is not among the inputs" if data.module else "belongs to another gModule"
+            faults.append(f"the {title(data)} has no inputs, but {problem}")
+        if unused := (data.nSplitOutputs or uses[node]) - uses[node]:
+            faults.append(f"{unused} of the split({data.nSplitOutputs}) outputs of the {title(data)} are unused")
+        strays = [consumer for consumer, _ in pairs(data.reverseMap) if consumer not in inside]
+        faults += [f"the {title(stray.data)} does not connect to the outputs" for stray in strays]
+    return faults
+
+
+class gModule(Container, typename=_NAME):
+    """Runs the modules between some input nodes and some output nodes. Several inputs or outputs come as a table.
+
+    `fg` is the graph in the direction of the data, and `forwardnodes` the order in which it runs, which is also that
+    of `modules`. `bg` and `backwardnodes` are the same for the gradients, and hold the nodes that the user made.
+    """
+
+    # Not a field, so that no file and no clone gets it.
+    __slots__ = ("_plan",)
+
+    name: Any = None
+    nInputs: Any = None
+    verbose: Any = None
+
+    def __init__(self, inputs: Any, outputs: Any) -> None:
+        sources, sinks = listed_nodes(inputs, "inputs", _NAME), listed_nodes(outputs, "outputs", _NAME)
+        if faults := _faults(sources, sinks):
+            raise TorchValueError(faults[0], function=_NAME)
+        super().__init__()
+        entrance, self.outnode = Node(Table(input=Table())), Node(Table(input=Table()))
+        for sink in sinks:
+            self.outnode.add(sink, True)
+        feeds = entrance.split(len(sources)) if len(sources) > 1 else [entrance]
+        for source, feed in zip(sources, feeds, strict=True):
+            source.add(feed, True)
+        self.bg = self.outnode.graph()
+        self.fg, twins = self.bg.reverse()
+        self.innode, self.nInputs, self.verbose = twins[entrance], len(sources), False
+        self.forwardnodes, self.backwardnodes = self.fg.topsort()[0], self.bg.topsort()[0]
+        for node in self.forwardnodes:
+            node.data.forwardNodeId = node.id
+        self.modules = Table(*[data.module for data in self._with_modules()])
+        self.output, self.gradInput = self.outnode.data.input if len(sinks) > 1 else None, None
+
+    def _with_modules(self) -> list[Table]:
+        return [node.data for node in self.forwardnodes if node.data.module is not None]
+
+    def _upgrade(self, version: int) -> None:
+        if self.modules is None:
+            self.modules = Table(*[data.module for data in self._with_modules()])
+
+    def _walk(self, walk: Callable[..., None], *arguments: Any) -> None:
+        """Runs one of the plan's passes."""
+        plan: Plan | None = getattr(self, "_plan", None)
+        if plan is None or not plan.follows(self.forwardnodes, self.backwardnodes):
+            plan = self._plan = Plan(self.forwardnodes, self.backwardnodes)
+        try:
+            walk(plan, *arguments, self.verbose)
+        except Exception as error:
+            if plan.current is not None:
+                self._blame(error, plan.current, plan.arguments)
+            raise
+
+    def _blame(self, error: Exception, data: Table, arguments: tuple[Any, ...]) -> None:
+        if data.module is not None:
+            locate(error, self, self._with_modules().index(data) + 1, data.module, arguments, f" ({title(data)})")
+        elif isinstance(error, TorchError):
+            error.function = f"{_NAME}, {title(data)}"
+        if _draws_failures:
+            name = self.name or f"nngraph_{self._input_count()}in_{len(self.outnode.children)}out"
+            failed = next(node.id for node in self.fg.nodes if node.data is data)
+            edges = [(edge.from_, edge.to) for edge in self.fg.edges]
+            _graphviz.publish(_graphviz.text(self.fg.nodes, edges, name, failed), name)
+
+    def _input_count(self) -> int:
+        return int(self.nInputs or len(self.innode.children))
+
+    def _items(self, value: Any, count: int, role: str) -> list[Any]:
+        """What is given for one or for several nodes, as a list."""
+        if count > 1 and not is_table(value):
+            raise TorchTypeError(f"expected a table of {count} {role}s, got {describe(value)}", function=_NAME)
+        items = list(as_table(value)) if count > 1 else [value]
+        if len(items) != count or any(item is None for item in items):
+            raise refusal(self, f"expected {count} {role}{'s' * (count > 1)}, got {describe(value)}")
+        return items
+
+    def runForwardFunction(self, func: Any, input: Any) -> Any:
+        """A forward pass with the modules' method of this name, or with `func(module, input)`."""
+        self._walk(Plan.forward, func, self.innode.data, self._items(input, self._input_count(), "input"))
+        outputs = self.outnode.data.input
+        self.output = outputs[1] if len(self.outnode.children) == 1 else outputs
+        return self.output
+
+    def updateOutput(self, input: Any) -> Any:
+        return self.runForwardFunction("updateOutput", input)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        self._items(gradOutput, len(self.outnode.children), "gradOutput")
+        if not len(self.outnode.data.input or ()):
+            raise refusal(self, "call forward before backward")
+        self._walk(Plan.backward, self.outnode.data, gradOutput)
+        self.gradInput = self.innode.data.gradOutput[1]
+        return self.gradInput
+
+    def _accumulate(self, method: str, scale: Any) -> None:
+        if not len(self.outnode.data.gradOutput or ()):
+            raise refusal(self, f"call updateGradInput before {method}")
+        self._walk(Plan.accumulate, method, scale)
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        self._accumulate("accGradParameters", 1 if scale is None else scale)
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: Any) -> None:
+        self._accumulate("accUpdateGradParameters", lr)
+
+    def replace(self, callback: Callable[[Any], Any]) -> Any:
+        replacement = callback(self)
+        for index, data in enumerate(self._with_modules(), 1):
+            self.modules[index] = data.module = data.module.replace(callback)
+        return replacement
+
+    def map(self, other: Any, func: Callable[[Any, Any], Any]) -> None:
+        """Calls the function on each module and its counterpart in a graph of the same structure."""
+        ours = [node.data.module for node in self.forwardnodes]
+        theirs = [node.data.module for node in other["forwardnodes"] or ()]
+        if [module is None for module in ours] != [module is None for module in theirs]:
+            raise refusal(self, "cannot map onto a module of another structure")
+        for module, counterpart in zip(ours, theirs, strict=True):
+            if module is not None:
+                func(module, counterpart)
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        if type is None:
+            return self._type
+        cache = Table() if tensorCache is None else tensorCache
+        super().type(type, cache)
+        for node in self.forwardnodes:
+            for name in ("module", *_NODE_STATE):
+                node.data[name] = recursiveType(node.data[name], type, cache)
+        return self
+
+    def clearState(self) -> Self:
+        for node in self.forwardnodes:
+            for name in _NODE_STATE:
+                node.data[name] = None
+        return super().clearState()
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return {"graph": _pickling.flatten(self)}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        _pickling.restore(self, state["graph"])
+
+    def __str__(self) -> str:
+        return str(self.name or self._typename)

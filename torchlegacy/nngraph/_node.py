@@ -1,0 +1,174 @@
+"""The nodes that calling a module makes. A node's `children` are its inputs."""
+
+from __future__ import annotations
+
+import math
+import sys
+from types import FrameType
+from typing import Any, Self
+
+from torchlegacy import torch
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import to_string
+from torchlegacy._base.table import Table, as_table, is_table, pairs
+from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._component import Component
+from torchlegacy.nn._criterion import Criterion
+from torchlegacy.nn._passing import Identity
+from torchlegacy.nngraph import graph
+from torchlegacy.nngraph._adapters import JustElement, JustTable, ModuleFromCriterion
+
+
+def _call_site() -> str:
+    """The innermost line of the user's own code that is running."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("torchlegacy."):
+        frame = frame.f_back
+    return f"[{frame.f_code.co_filename}]:{frame.f_lineno}"
+
+
+def title(data: Table) -> str:
+    """What an error calls the node with this data."""
+    notes = data.annotations or Table()
+    name = f" {to_string(notes.name)!r}" if notes.name else f" {data.forwardNodeId}" if data.forwardNodeId else ""
+    return f"node{name} declared at {notes._debugLabel}" if notes._debugLabel else f"node{name}"
+
+
+def listed_nodes(nodes: Any, role: str, function: str) -> list[Node]:
+    """The items of a table of distinct nodes, which must have at least one and no gap."""
+    if not is_table(nodes):
+        raise TorchTypeError(f"expected a table of nodes for the {role}, got {type_of(nodes)}", function=function)
+    entries = as_table(nodes)
+    positions = [
+        len(nodes) if isinstance(nodes, list | tuple) else 0,
+        *(k for k, _ in pairs(entries) if type(k) is int),
+    ]
+    items = [entries[position] for position in range(1, max(positions) + 1)]
+    if not items:
+        raise TorchValueError(f"expected at least one node for the {role}, got an empty table", function=function)
+    for position, item in enumerate(items, 1):
+        if not isinstance(item, Node):
+            hint = "; calling a module makes a node of it, as in nn.Tanh()(x)" if isinstance(item, Component) else ""
+            raise TorchTypeError(f"{role}[{position}] is {type_of(item)}, not a node{hint}", function=function)
+    if len(set(items)) < len(items):
+        raise TorchValueError(f"one node is twice among the {role}; pass it through nn.Identity()", function=function)
+    return items
+
+
+class Node(graph.Node):
+    """One use of a module in a graph. All that is known of it is in `data`, which the graphs of a gModule share.
+
+    `data.mapindex` lists the data of its inputs, and `data.reverseMap` has the nodes that it feeds as keys.
+    """
+
+    def __init__(self, data: Any = None) -> None:
+        data = Table() if data is None else as_table(data)
+        super().__init__(data)
+        for name in ("annotations", "mapindex", "reverseMap"):
+            data[name] = as_table(data[name] or ())
+        data.annotations._debugLabel = data.annotations._debugLabel or _call_site()
+
+    @classmethod
+    def _applying(cls, module: Any, arguments: tuple[Any, ...]) -> Self:
+        """The node for `module(*arguments)`."""
+        if len(arguments) > 1:
+            raise TorchTypeError("several nodes go in one table, as in module([a, b])", function=type_of(module))
+        tables = [given if is_table(given) else [given] for given in arguments]
+        inputs = [node for given in tables for node in listed_nodes(given, "inputs", type_of(module))]
+        node = cls(Table(module=ModuleFromCriterion(module) if isinstance(module, Criterion) else module))
+        for source in inputs:
+            node.add(source, True)
+        return node
+
+    def add(self, child: Any, domap: bool | None = None) -> None:
+        """With `domap`, the child becomes this node's next input."""
+        if domap:
+            if self.data.mapindex[child.data]:
+                raise TorchValueError(f"the {title(child.data)} is already an input", function=self._typename)
+            graph.enlist(self.data.mapindex, child.data)
+            child.data.reverseMap[self] = True
+        super().add(child)
+
+    def split(self, count: Any) -> Any:
+        """A node for each item of this node's output, in a tuple; for one item, the node alone."""
+        count = to_integer(count)
+        if count < 1:
+            raise TorchValueError(f"expected a positive number of parts, got {count}", function="split")
+        if count == 1:
+            return JustElement()(self)
+        origin = self.data.annotations._debugLabel
+        hub = Node(Table(nSplitOutputs=count, annotations={"_debugLabel": f"{origin} split at {_call_site()}"}))
+        hub.add(self, True)
+        parts = []
+        for index in range(1, count + 1):
+            parts.append(
+                Node(Table(selectindex=index, input=Table(), annotations={"_debugLabel": f"{origin}-{index}"}))
+            )
+            parts[-1].add(hub, True)
+        return tuple(parts)
+
+    def annotate(self, annotations: Any = (), **more: Any) -> Self:
+        """Sets `name`, `description`, `graphAttributes` or any other note, for drawings and errors."""
+        for key, value in [*pairs(annotations), *more.items()]:
+            self.data.annotations[key] = as_table(value) if is_table(value) else value
+        return self
+
+    def _notes(self) -> Table:
+        """Nodes from old files have no annotations."""
+        self.data.annotations = self.data.annotations or Table()
+        return as_table(self.data.annotations)
+
+    def graphNodeName(self) -> str:
+        name = self._notes().name
+        return f"Node{self.id}" if name is None else f"{to_string(name)} ({self.id})"
+
+    def graphNodeAttributes(self) -> Table:
+        notes = self._notes()
+        attributes = notes.graphAttributes = as_table(notes.graphAttributes or ())
+        attributes.tooltip = attributes.tooltip or notes._debugLabel
+        return attributes
+
+    def label(self) -> str:
+        lines = []
+        for key, value in pairs(self.data):
+            if key == "mapindex" and len(value) > 1:
+                lines.append("mapindex = {" + ",".join(f"Node{data.forwardNodeId or ''}" for data in value) + "}")
+            elif key not in ("mapindex", "forwardNodeId", "annotations"):
+                lines.append(f"{key} = {_summary(value)}")
+        description = self._notes().description
+        return ("" if description is None else f"desc = {description}\\n") + "\\l".join(lines)
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, TensorBase):
+        return _tensor_summary(value)
+    if is_table(value):
+        return "{" + ",".join(map(_summary, as_table(value))) + "}"
+    return "" if value is None or value is False else to_string(value).replace("\n", "\\l")
+
+
+def _tensor_summary(x: Any) -> str:
+    """The sizes, and a word if any value is not finite."""
+    name = "Tensor" if x.type() == torch.getdefaulttensortype() else x.type()
+    low, high = (x.min(), x.max()) if x.nElement() else (0, 0)
+    flag = "NaN" if math.isnan(high) else "inf" if high == math.inf else "-inf" if low == -math.inf else ""
+    return f"{name}[{'x'.join(map(str, x._shape))}]{flag}"
+
+
+def nest(nodes: Any) -> Any:
+    """One node whose output nests the outputs of these nodes as the tables do."""
+    if isinstance(nodes, Node):
+        return nodes
+    if not is_table(nodes) or not len(nodes):
+        raise TorchTypeError(f"expected a node or a table that holds some, got {type_of(nodes)}", function="nest")
+    items = [nest(item) for item in as_table(nodes)]
+    return (JustTable() if len(items) == 1 else Identity())(items)
+
+
+def annotateNodes(stackLevel: Any = None) -> None:
+    """Names each unnamed node that a variable of the caller holds after that variable."""
+    for name, value in list(sys._getframe(1 if stackLevel is None else to_integer(stackLevel)).f_locals.items()):
+        if isinstance(value, Node) and value.data.annotations.name is None:
+            value.annotate(name=name)

@@ -1,0 +1,179 @@
+"""Torch7's `graph` package: the directed graphs that nngraph is built on. No walk here recurses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torchlegacy._base import table
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import to_string
+from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy.nngraph import _graphviz
+
+__all__ = ["Edge", "Graph", "Node", "dot", "graphvizFile"]
+
+
+def enlist(members: Table, member: Any) -> Any:
+    """Adds to a table that maps positions to members and members to positions, and returns the position."""
+    if members[member] is None:
+        table.append(members, member)
+        members[member] = len(members)
+    return members[member]
+
+
+def breadth_first(*starts: Any) -> list[Any]:
+    found, seen = list(starts), set(starts)
+    for node in found:
+        fresh = [child for child in node.children if child not in seen]
+        seen.update(fresh)
+        found += fresh
+    return found
+
+
+def _depth_first(*starts: Any) -> Iterator[Any]:
+    """Yields each node after its children, or where they form a cycle, after those that are not above it."""
+    seen: set[Any] = set()
+    path: list[tuple[Any, Iterator[Any]]] = [(None, iter(starts))]
+    while path:
+        child = next((child for child in path[-1][1] if child not in seen), None)
+        if child is not None:
+            seen.add(child)
+            path.append((child, iter(child.children)))
+        elif (finished := path.pop()[0]) is not None:
+            yield finished
+
+
+def _has_cycle(*starts: Any) -> bool:
+    finished: set[Any] = set()
+    for node in _depth_first(*starts):
+        if not finished.issuperset(node.children):
+            return True
+        finished.add(node)
+    return False
+
+
+class Node(TorchObject, typename="graph.Node"):
+    """Holds any `data`, and points to its `children`."""
+
+    data: Any = None
+
+    def __init__(self, data: Any = None) -> None:
+        self.data = data
+        self.id = 0
+        self.children = Table()
+        self.visited = self.marked = False
+
+    def add(self, child: Any) -> None:
+        for node in as_table(child) if is_table(child) else (child,):
+            enlist(self.children, node)
+
+    def label(self) -> str:
+        return to_string(self.data)
+
+    def dfs(self, callback: Callable[[Any], Any]) -> None:
+        """Calls the function on all nodes from here on, on each after its children."""
+        for node in _depth_first(self):
+            callback(node)
+
+    def bfs(self, callback: Callable[[Any], Any]) -> None:
+        """Calls the function on all nodes from here on, the nearest first."""
+        for node in breadth_first(self):
+            callback(node)
+
+    def hasCycle(self) -> bool:
+        return _has_cycle(self)
+
+    def graph(self) -> Graph:
+        """The graph of all nodes from here on."""
+        return _graph_of([Edge(node, child) for node in breadth_first(self) for child in node.children])
+
+
+class Edge(TorchObject, typename="graph.Edge"):
+    weight: Any = None
+
+    def __init__(self, from_: Any = None, to: Any = None, weight: Any = None) -> None:
+        self.from_, self.to, self.weight = from_, to, weight
+
+
+class Graph(TorchObject, typename="graph.Graph"):
+    """Lists `edges` in the order of their addition, and `nodes` in the order in which the edges name them."""
+
+    def __init__(self) -> None:
+        self.nodes, self.edges = Table(), Table()
+
+    def add(self, edge: Any) -> None:
+        """Adds an edge, or a table of edges."""
+        edges = as_table(edge) if is_table(edge) else (edge,)
+        for each in edges:
+            if not (isinstance(each, Edge) and isinstance(each.from_, Node) and isinstance(each.to, Node)):
+                raise TorchTypeError(f"expected an edge between nodes, got {type_of(each)}", function="graph.Graph")
+        for each in edges:
+            enlist(self.edges, each)
+            for end in (each.from_, each.to):
+                end.id = enlist(self.nodes, end)
+            each.from_.add(each.to)
+
+    def _twins(self) -> Table:
+        twins = Table()
+        for node in self.nodes:
+            twins[node] = type(node)(node.data)
+        return twins
+
+    def clone(self) -> Graph:
+        """The same graph of new nodes, which share their data with these."""
+        twins = self._twins()
+        return _graph_of([Edge(twins[edge.from_], twins[edge.to]) for edge in self.edges])
+
+    def reverse(self) -> tuple[Graph, Table]:
+        """A clone with every edge turned round, and a table from these nodes to the clone's."""
+        twins = self._twins()
+        return _graph_of([Edge(twins[edge.to], twins[edge.from_]) for edge in self.edges]), twins
+
+    def _all_but(self, excluded: set[Any]) -> Table:
+        return Table(*[node for node in self.nodes if node not in excluded])
+
+    def roots(self) -> Table:
+        return self._all_but({edge.to for edge in self.edges})
+
+    def leaves(self) -> Table:
+        return self._all_but({edge.from_ for edge in self.edges})
+
+    def hasCycle(self) -> bool:
+        return _has_cycle(*self.nodes)
+
+    def topsort(self) -> tuple[Table, Graph, Table]:
+        """The nodes, each after all that point to it; then the reversed graph and its roots."""
+        if self.hasCycle():
+            raise TorchValueError("the graph has cycles", function="topsort")
+        turned, twins = self.reverse()
+        originals = {twins[node]: node for node in self.nodes}
+        roots = turned.roots()
+        return Table(*[originals[twin] for twin in _depth_first(*roots)]), turned, roots
+
+    def todot(self, title: Any = None) -> str:
+        """The graph in Graphviz's language."""
+        return _graphviz.text(self.nodes, [(edge.from_, edge.to) for edge in self.edges], title)
+
+
+def _graph_of(edges: list[Edge]) -> Graph:
+    graph = Graph()
+    graph.add(edges)
+    return graph
+
+
+def graphvizFile(graph: Graph, algorithm: str | None, filename: Any) -> None:
+    """Draws the graph with one of Graphviz's layouts, in the format that the file's extension names."""
+    _graphviz.render(graph.todot(), filename, algorithm or "dot")
+
+
+def dot(graph: Graph, title: Any = None, filename: Any = None) -> None:
+    """Writes filename.dot, and filename.svg where Graphviz is installed. Without a name, shows the drawing."""
+    _graphviz.publish(graph.todot(title), filename)
+
+
+def display(module: Any) -> None:
+    """Shows the forward graph of a gModule."""
+    dot(module.fg, module.name)
