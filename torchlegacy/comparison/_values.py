@@ -48,7 +48,8 @@ def entries_of(table: Any) -> list[tuple[Any, Any]]:
 
 
 def scratch_of(value: Any) -> set[str]:
-    return {lua_name(name) for cls in type(value).__mro__ for name in vars(cls).get("_scratch", ())}
+    names = [name for cls in type(value).__mro__ for name in vars(cls).get("_scratch", ())]
+    return {lua_name(name) for name in (*names, *getattr(type(value), "_wiring", ()))}
 
 
 def quoted(text: str) -> str:

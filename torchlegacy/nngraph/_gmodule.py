@@ -59,6 +59,9 @@ class gModule(Container, typename=_NAME):
     # Not a field, so that no file and no clone gets it.
     __slots__ = ("_plan",)
 
+    #: Comparisons leave these out: they hold where each node was declared, and lead to nothing that `modules` does not.
+    _wiring = ("fg", "bg", "forwardnodes", "backwardnodes", "innode", "outnode")
+
     name: Any = None
     nInputs: Any = None
     verbose: Any = None
