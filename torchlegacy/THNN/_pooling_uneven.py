@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.errors import TorchIndexError, TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._elementwise import bitand, cadd, rshift
 from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._reductions import max_all, min_all
 from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN import _planes as planes
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
@@ -65,7 +66,10 @@ def adaptive_max_input_gradient(x: TensorBase, gradient: TensorBase, result: Ten
             f"expected size 2x{size_text(gradient)} for indices, got {size_text(indices)}; call forward first"
         )
     windows, rows, columns = _adaptive(sizes, outputs, False), views.select(indices, 0, 0), views.select(indices, 0, 1)
-    packed = cadd(views.empty(indices._kind), columns, 1 << windows.fields[1].bits, rows)
+    span = 1 << windows.fields[1].bits
+    if min_all(indices) < 0 or max_all(rows) > sizes[0] or max_all(columns) >= span:
+        raise TorchIndexError("an index lies outside its window; expected those of the last forward")
+    packed = cadd(views.empty(indices._kind), columns, span, rows)
     planes.scatter(result, sizes, gradient, packed, windows, adds=True)
 
 

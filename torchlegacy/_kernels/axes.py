@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -167,6 +168,18 @@ class Windows:
     @cached_property
     def transposed(self) -> Windows:
         return Windows(self.rows.transposed(), self.columns.transposed())
+
+    @property
+    def has_ascending_codes(self) -> bool:
+        """Whether the smaller of two indices in a window is the earlier one."""
+        return all(outer.shift >= inner.shift for outer, inner in pairwise(self.fields))
+
+    def flattened(self, planes: int) -> tuple[Axis, Axis]:
+        """Rows and columns for several planes at once, each of which is a single row."""
+        ones = np.ones(planes)
+        rows = _spans(planes, np.arange(planes), ones.astype(np.int64))
+        codes = None if self.rows.codes is None else np.zeros(planes, np.int64)
+        return replace(rows, codes=codes, divisors=ones), self.rows.times(self.columns)
 
 
 def windows(axes: Sequence[Axis], **options: Any) -> Windows:

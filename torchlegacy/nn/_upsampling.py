@@ -159,17 +159,19 @@ class PixelShuffle(Module):
         r = int(r)
         return *batch, planes // (r * r), height * r, width * r
 
-    def _paired(self, planes: Any, image: Any) -> tuple[Any, Any]:
-        """Views of both as channel x row x row offset x column x column offset."""
+    def _paired(self, planes: Any, image: Any) -> list[tuple[Any, Any]]:
+        """For each offset within a row, views of both as channel x row x row offset x column."""
         r = int(self.upscaleFactor)
         planes = planes.unfold(planes.dim() - 2, r * r, r * r).unfold(planes.dim() + 1, r, r)
         image = image.unfold(image.dim() - 1, r, r).unfold(image.dim(), r, r)
-        return planes.transpose(planes.dim() - 2, planes.dim() - 1), image.transpose(image.dim() - 2, image.dim() - 1)
+        last = image.dim()
+        planes, image = planes.transpose(last - 2, last - 1), image.transpose(last - 2, last - 1)
+        return [(planes.select(last, offset), image.select(last, offset)) for offset in range(1, r + 1)]
 
     def updateOutput(self, input: Any) -> Any:
         shape = self._output_shape(input)
-        source, target = self._paired(input, self.output.resize(*shape))
-        target.copy(source)
+        for source, target in self._paired(input, self.output.resize(*shape)):
+            target.copy(source)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -178,6 +180,6 @@ class PixelShuffle(Module):
         shape = self._output_shape(input)
         if as_tensor(self, gradOutput)._shape != shape:
             raise refusal(self, f"expected size {'x'.join(map(str, shape))} for gradOutput, got {describe(gradOutput)}")
-        target, source = self._paired(self.gradInput.resize(input.size()), gradOutput)
-        target.copy(source)
+        for target, source in self._paired(self.gradInput.resize(input.size()), gradOutput):
+            target.copy(source)
         return self.gradInput

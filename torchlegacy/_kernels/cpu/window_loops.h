@@ -41,6 +41,33 @@ TL_INLINE void TYPED(store_indices)(int64_t* to, BITS codes, ptrdiff_t n, ptrdif
         for (int lane = 0; lane < n; lane++) to[lane] = narrow[lane];
 }
 
+/* The total of all lanes, in the first. */
+TL_INLINE V TYPED(fold_sum)(V lanes) {
+    typedef T Part __attribute__((vector_size(16)));
+    union { V whole; Part parts[TL_VECTOR_BYTES / 16]; } split = {lanes};
+    Part total = split.parts[0];
+    for (int part = 1; part < TL_VECTOR_BYTES / 16; part++) total += split.parts[part];
+    T sum = total[0];
+    for (size_t lane = 1; lane < 16 / sizeof(T); lane++) sum += total[lane];
+    return sum - (V){0};
+}
+
+/* Moves the first maximum of all lanes to the first lane. Codes ascend through a window. */
+TL_INLINE void TYPED(fold_largest)(V* best, BITS* where) {
+    T values[LANES], top = (*best)[0];
+    WHOLE codes[LANES], first = (WHOLE)(~0ULL >> (65 - 8 * sizeof(T)));
+    const WHOLE last = first;
+    memcpy(values, best, sizeof values);
+    memcpy(codes, where, sizeof codes);
+    for (int lane = 1; lane < LANES; lane++) top = values[lane] > top ? values[lane] : top;
+    _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++) {
+        const WHOLE code = codes[lane] | (last & -(WHOLE)(values[lane] != top));
+        first = code < first ? code : first;
+    }
+    *best = top - (V){0};
+    *where = first - (BITS){0};
+}
+
 /* `height` and `width` are the windows' sizes where those are known, so that the loops unroll, and else 0. */
 TL_INLINE void TYPED(largest_in_group)(const TlWindows* w, const TlBand* band, ptrdiff_t row, const TlGroup* group,
                                        ptrdiff_t at, const int readable, const int height, const int width) {
@@ -64,6 +91,7 @@ TL_INLINE void TYPED(largest_in_group)(const TlWindows* w, const TlBand* band, p
 #endif
         }
     }
+    if (!width && w->folded) TYPED(fold_largest)(&best, &where);
     TYPED(store)((T*)band->result + at, best, group->outputs, band->room - at);
     TYPED(store_indices)(band->indices + at, where, group->outputs, band->room - at);
 }
@@ -81,6 +109,8 @@ static void TYPED(largest)(const TlWindows* windows, const TlBand* rows) {
         const int readable = !height || TYPED(is_readable)(w, band, w->bounds[row + 1] - 1);
         for (const TlGroup* group = w->groups; group < w->groups + w->group_count; at += group++->outputs) {
             if (!readable) TYPED(largest_in_group)(w, band, row, group, at, 0, 0, 0);
+            else if (w->folded) TYPED(largest_in_group)(w, band, row, group, at, 1, 0, 0);
+            else if (height == 1 && group->tap_count == 4) TYPED(largest_in_group)(w, band, row, group, at, 1, 1, 4);
             else if (height == 2 && group->tap_count == 2) TYPED(largest_in_group)(w, band, row, group, at, 1, 2, 2);
             else if (height == 3 && group->tap_count == 3) TYPED(largest_in_group)(w, band, row, group, at, 1, 3, 3);
             else TYPED(largest_in_group)(w, band, row, group, at, 1, 0, 0);
@@ -127,6 +157,22 @@ TL_INLINE V TYPED(term)(const T* row, const TlTap* tap) {
     return (V)(TYPED(pick)(row, 1, tap, 1) & ~TYPED(ended)(tap)) * *(const V*)tap->values;
 }
 
+/* Given a `width`, every group has that many taps, nothing is folded, and there is room for whole vectors. */
+TL_INLINE void TYPED(combine_row)(const TlWindows* w, const T* row, T* result, T divisor, ptrdiff_t room,
+                                  const int width) {
+    const T* divisors = (const T*)w->column_divisors;
+    for (ptrdiff_t number = 0, at = 0; number < w->group_count; number++) {
+        const TlGroup group = w->groups[number];
+        const TlTap* taps = w->taps + group.first_tap;
+        V total = TYPED(term)(row + group.origin, taps);
+        for (ptrdiff_t j = 1; j < (width ? width : group.tap_count); j++) total += TYPED(term)(row + group.origin, taps + j);
+        if (!width && w->folded) total = TYPED(fold_sum)(total);
+        if (divisors) total /= *(const V*)(divisors + at) * divisor;
+        TYPED(store)(result + at, total, group.outputs, width ? LANES : room - at);
+        at += group.outputs;
+    }
+}
+
 static void TYPED(combine)(const TlWindows* windows, const TlBand* rows) {
     const TlWindows copy = *windows, *w = &copy;
     const TlBand part = *rows, *band = &part;
@@ -137,17 +183,14 @@ static void TYPED(combine)(const TlWindows* windows, const TlBand* rows) {
         const ptrdiff_t count = band->stop - first < w->batch_rows ? band->stop - first : w->batch_rows;
         for (ptrdiff_t i = 0; i < count; i++)
             sums[i] = TYPED(sum_of_rows)(w, band, first + i, (T*)band->scratch + i * pitch);
-        for (ptrdiff_t i = 0; i < count; i++) {
-            const ptrdiff_t row_start = at;
-            for (const TlGroup* group = w->groups; group < w->groups + w->group_count; at += group++->outputs) {
-                const TlTap* taps = w->taps + group->first_tap;
-                const T* source = sums[i] + group->origin;
-                V total = TYPED(term)(source, taps);
-                for (ptrdiff_t j = 1; j < group->tap_count; j++) total += TYPED(term)(source, taps + j);
-                if (w->column_divisors)
-                    total /= *(const V*)((const T*)w->column_divisors + (at - row_start)) * (T)w->row_divisors[first + i];
-                TYPED(store)((T*)band->result + at, total, group->outputs, band->room - at);
-            }
+        for (ptrdiff_t i = 0; i < count; i++, at += w->output_width) {
+            T* result = (T*)band->result + at;
+            const T divisor = w->column_divisors ? w->row_divisors[first + i] : 1;
+            const int taps = band->room - at >= w->output_width + LANES && !w->folded ? w->common_tap_count : 0;
+            if (taps == 1) TYPED(combine_row)(w, sums[i], result, divisor, 0, 1);
+            else if (taps == 2) TYPED(combine_row)(w, sums[i], result, divisor, 0, 2);
+            else if (taps == 3) TYPED(combine_row)(w, sums[i], result, divisor, 0, 3);
+            else TYPED(combine_row)(w, sums[i], result, divisor, band->room - at, 0);
         }
     }
 }

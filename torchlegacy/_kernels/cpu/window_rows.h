@@ -2,7 +2,9 @@
  *
  * A group is as many neighbouring outputs as can take the n-th element of each of their windows from two adjacent
  * vectors of the source row. That element is a tap: two loads and one permutation. So the same loops serve any size,
- * stride, dilation and padding, and a row of four outputs costs no more than one vector does. */
+ * stride, dilation and padding, and a row of four outputs costs no more than one vector does.
+ *
+ * Long windows that lie far apart are `folded` instead: a group is one output, and a tap a vector of its window. */
 #ifndef TORCHLEGACY_WINDOW_ROWS_H
 #define TORCHLEGACY_WINDOW_ROWS_H
 
@@ -45,6 +47,8 @@ typedef struct {
     ptrdiff_t batch_rows; /* how many rows of sums the scratch memory holds */
     /* Rows that start before this are contiguous, and can be read for two vectors past their end. */
     const char* readable;
+    ptrdiff_t common_tap_count; /* or 0 if the groups differ */
+    int folded;
     double floor;
     int64_t no_index;
 } TlWindows;

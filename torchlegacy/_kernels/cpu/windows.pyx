@@ -39,8 +39,9 @@ cdef extern from "cpu/window_rows.h" nogil:
         Group* groups
         Tap* taps
         char* column_divisors
-        Py_ssize_t group_count, width, output_width, row_stride, column_stride, batch_rows
+        Py_ssize_t group_count, width, output_width, row_stride, column_stride, batch_rows, common_tap_count
         char* readable
+        bint folded
         double floor
         int64_t no_index
 
@@ -60,6 +61,15 @@ ctypedef void (*BandLoop)(const Windows*, const Band*) noexcept nogil
 
 cdef enum:
     BATCH_BYTES = 8192
+    # Small planes may be taken as single rows, this many at a time, so that a vector holds several of their rows.
+    FLAT_PLANES = 256
+    SMALL_PLANE = 1024
+    # Costs, counted in taps.
+    PLANE_COST = 8
+    ROW_COST = 6
+    GROUP_COST = 2
+    FOLD_COST = 5
+    WORK_PER_TAP = 12
 
 cdef struct Job:
     Windows windows
@@ -94,6 +104,14 @@ cdef class Entries:
         self.codes = <int64_t*>address(axis.codes)
         self.weights, self.divisors = <double*>address(axis.weights), <double*>address(axis.divisors)
 
+    cdef bint has_gaps(self) noexcept:
+        cdef Py_ssize_t output, first, last
+        for output in range(self.outputs):
+            first, last = self.bounds[output], self.bounds[output + 1] - 1
+            if last > first and self.positions[last] - self.positions[first] != last - first:
+                return True
+        return False
+
     cdef Py_ssize_t entry(self, Py_ssize_t output, Py_ssize_t tap) noexcept:
         """Where the table has this element of the output's window, or -1 past the window's end."""
         return self.bounds[output] + tap if self.bounds[output] + tap < self.bounds[output + 1] else -1
@@ -127,10 +145,11 @@ cdef class Plan:
     cdef Block group_memory, tap_memory, divisor_memory
     cdef Windows windows
     cdef int code
-    cdef Py_ssize_t itemsize, lanes
+    cdef Py_ssize_t itemsize, lanes, tap_count
+    cdef bint flat
     cdef double row_cost
 
-    def __init__(self, rows, columns, int code):
+    def __init__(self, rows, columns, int code, bint may_fold):
         cdef Windows* w = &self.windows
         cdef Py_ssize_t column
         self.rows, self.columns, self.code = Entries(rows), Entries(columns), code
@@ -140,7 +159,13 @@ cdef class Plan:
         w.row_weights, w.row_divisors = self.rows.weights, self.rows.divisors
         w.width, w.output_width = self.columns.size, self.columns.outputs
         w.batch_rows = max(1, min(<Py_ssize_t>BATCH_ROWS, <int>BATCH_BYTES // (w.width * self.itemsize)))
-        self.make_groups()
+        self.group_memory = allocate(self.columns.outputs, sizeof(Group))
+        self.make_groups(folded=False)
+        cdef double unfolded_cost = self.row_cost
+        if may_fold and not self.columns.has_gaps():
+            self.make_groups(folded=True)
+            if self.row_cost >= unfolded_cost:
+                self.make_groups(folded=False)
         self.make_taps()
         if self.columns.divisors and self.rows.divisors:
             self.divisor_memory = allocate(w.output_width + self.lanes, self.itemsize)
@@ -151,33 +176,35 @@ cdef class Plan:
                     self.columns.divisors[min(column, w.output_width - 1)],
                 )
 
-    cdef int make_groups(self) except -1:
+    cdef void make_groups(self, bint folded) noexcept:
         cdef Entries columns = self.columns
-        cdef Py_ssize_t first = 0, tap_count = 0, entry
-        cdef Group* group
-        self.group_memory = allocate(columns.outputs, sizeof(Group))
-        self.windows.groups = group = <Group*>self.group_memory.data
+        cdef Py_ssize_t first = 0, tap_count = 0, common = 0, entry
+        cdef Group* group = <Group*>self.group_memory.data
+        self.windows.groups, self.windows.folded = group, folded
         while first < columns.outputs:
-            group.outputs, entry = columns.group_size(first, self.lanes), columns.entry(first, 0)
-            group.tap_count = columns.tap_count(first, group.outputs)
+            group.outputs, entry = 1 if folded else columns.group_size(first, self.lanes), columns.entry(first, 0)
+            group.tap_count = (columns.tap_count(first, group.outputs) - 1) // (self.lanes if folded else 1) + 1
             group.origin = columns.positions[entry] if entry >= 0 else 0
             group.code = columns.codes[entry] if entry >= 0 and columns.codes else 0
+            common = group.tap_count if first == 0 or group.tap_count == common else 0
             first += group.outputs
             tap_count += group.tap_count
             group += 1
-        self.windows.group_count = group - self.windows.groups
-        self.tap_memory = allocate(tap_count + 1, sizeof(Tap))
-        self.windows.taps = <Tap*>(self.tap_memory.data + (-<size_t>self.tap_memory.data) % <int>VECTOR_BYTES)
+        self.windows.group_count, self.tap_count = group - self.windows.groups, tap_count
+        self.windows.common_tap_count = common
 
+        # A sum adds its rows first, and a maximum takes its taps from each.
         cdef double height = <double>self.rows.bounds[self.rows.outputs] / self.rows.outputs
-        self.row_cost = 16 * (4 + (height * tap_count if columns.codes else tap_count))
-        self.row_cost += 0 if columns.codes else height * columns.size
-        return 0
+        cdef int folding = (2 if columns.codes else 1) * <int>FOLD_COST if folded else 0
+        self.row_cost = <int>ROW_COST + self.windows.group_count * (<int>GROUP_COST + folding)
+        cdef Py_ssize_t vectors = (columns.size - 1) // self.lanes + 1
+        self.row_cost += height * tap_count if columns.codes else tap_count + max(height - 1, 0) * vectors
 
-    cdef void make_taps(self) noexcept:
+    cdef int make_taps(self) except -1:
         """A group that repeats the one before it shares its taps, so a long row needs only a few."""
         cdef Py_ssize_t number, tap, first = 0, last = 0, used = 0
-        cdef Tap* taps = self.windows.taps
+        self.tap_memory = allocate(self.tap_count + 1, sizeof(Tap))
+        cdef Tap* taps = <Tap*>(self.tap_memory.data + (-<size_t>self.tap_memory.data) % <int>VECTOR_BYTES)
         cdef Group* group
         for number in range(self.windows.group_count):
             group = self.windows.groups + number
@@ -187,18 +214,25 @@ cdef class Plan:
                 last, used = used, used + group.tap_count
             group.first_tap = last
             first += group.outputs
+        self.windows.taps = taps
+        return 0
+
+    cdef Py_ssize_t entry(self, Group* group, Py_ssize_t first, Py_ssize_t tap, Py_ssize_t lane) noexcept:
+        if self.windows.folded:
+            return self.columns.entry(first, tap * self.lanes + lane)
+        return self.columns.entry(first + lane, tap) if lane < group.outputs else -1
 
     cdef void make_tap(self, Tap* tap, Group* group, Py_ssize_t first, Py_ssize_t number) noexcept:
         cdef Entries columns = self.columns
         cdef Py_ssize_t lane, entry, word, offset, words_each = self.itemsize // 4, low = columns.size - 1
         cdef char* value
-        for lane in range(group.outputs):
-            entry = columns.entry(first + lane, number)
+        for lane in range(self.lanes):
+            entry = self.entry(group, first, number, lane)
             low = min(low, columns.positions[entry]) if entry >= 0 else low
         memset(tap, 0, sizeof(Tap))
         tap.start, tap.straight = low - group.origin, True
         for lane in range(self.lanes):
-            entry = columns.entry(first + lane, number) if lane < group.outputs else -1
+            entry = self.entry(group, first, number, lane)
             offset, value = columns.positions[entry] - low if entry >= 0 else 0, tap.values + lane * self.itemsize
             for word in range(words_each):
                 tap.words[lane * words_each + word] = offset * words_each + word if entry >= 0 else INT32_MIN
@@ -226,48 +260,64 @@ cdef void run_rows(void* context, Py_ssize_t start, Py_ssize_t stop, char* scrat
         band.first, plane = 0, plane + 1
 
 
-cdef Plan plan_for(windows, int code):
-    plan = windows.prepared.get(("cpu", code))
-    if plan is None:
-        plan = windows.prepared["cpu", code] = Plan(windows.rows, windows.columns, code)
+cdef Plan cheapest_plan(windows, int code, bint contiguous):
+    rows, columns, may_fold = windows.rows, windows.columns, windows.has_ascending_codes
+    cdef Plan flat, plan = Plan(rows, columns, code, may_fold)
+    if contiguous and max(rows.size * columns.size, len(rows.positions) * len(columns.positions) // 2) <= SMALL_PLANE:
+        if rows.outputs * columns.outputs <= SMALL_PLANE:
+            flat = Plan(*windows.flattened(FLAT_PLANES), code, may_fold)
+            if flat.row_cost < plan.row_cost * plan.rows.outputs + <int>PLANE_COST:
+                plan, flat.flat = flat, True
     return plan
+
+
+cdef void locate_rows(Job* job, Plan plan, Operand source) noexcept:
+    """Leaves only the dimensions that count planes in the source's layout."""
+    cdef Layout* layout = &source.layout
+    cdef Windows* w = &job.windows
+    cdef Py_ssize_t last = -(w.width + 2 * plan.lanes)
+    cdef int dim
+    for dim in range(layout.ndim):
+        last += (layout.size[dim] - 1) * layout.stride[dim]
+    if source.contiguous:
+        w.row_stride, w.column_stride = w.width, 1
+        layout.ndim, layout.stride[0] = 1, plan.rows.size * w.width
+    else:
+        layout.ndim -= 2
+        w.row_stride, w.column_stride = layout.stride[layout.ndim], layout.stride[layout.ndim + 1]
+    w.readable = source.data + last * source.itemsize if w.column_stride == 1 and last > 0 else NULL
+    job.layout, job.source = layout, source.data
 
 
 cdef int run(TensorBase result, TensorBase indices, TensorBase x, windows, double floor, int64_t no_index) except -1:
     cdef Operand source = operand(x), target, places
     if source.code not in (FLOAT, DOUBLE) or source.layout.ndim < 2:
         raise TorchValueError("expected Float or Double planes")
-    cdef Plan plan = plan_for(windows, source.code)
-    cdef Layout* layout = &source.layout
-    cdef Py_ssize_t height = plan.rows.size, width = plan.columns.size, last = 0
-    cdef Py_ssize_t planes = source.count // (height * width), rows = planes * plan.rows.outputs
-    cdef Job job
-    if (indices is None) != (plan.rows.codes == NULL) or planes * height * width != source.count or not (
-        source.contiguous or (layout.size[layout.ndim - 2] == height and layout.size[layout.ndim - 1] == width)
+    key = "cpu", source.code, source.contiguous
+    cdef Plan plan = windows.prepared.get(key)
+    if plan is None:
+        plan = windows.prepared[key] = cheapest_plan(windows, source.code, source.contiguous)
+    cdef Py_ssize_t* sizes = source.layout.size + source.layout.ndim - 2
+    cdef Py_ssize_t width = plan.columns.size, plane_size = width * (1 if plan.flat else plan.rows.size)
+    cdef Py_ssize_t rows = source.count // plane_size * (1 if plan.flat else plan.rows.outputs)
+    if (indices is None) != (plan.rows.codes == NULL) or source.count % plane_size or not (
+        source.contiguous or (sizes[0] == plan.rows.size and sizes[1] == width)
     ):
         raise TorchValueError("the windows were made for other planes")
+
+    cdef Job job
     target = dense_operand(result, source.code, rows * plan.columns.outputs)
-    job.windows, job.layout, job.source, job.result = plan.windows, layout, source.data, target.data
-    job.itemsize, job.output_height, job.indices = source.itemsize, plan.rows.outputs, NULL
+    job.windows, job.result, job.indices = plan.windows, target.data, NULL
+    job.itemsize, job.output_height = source.itemsize, plan.rows.outputs
+    locate_rows(&job, plan, source)
     if indices is None:
         job.loop = tl_combine_float if source.code == FLOAT else tl_combine_double
     else:
         places = dense_operand(indices, LONG, target.count)
         job.loop = tl_largest_float if source.code == FLOAT else tl_largest_double
         job.indices, job.windows.floor, job.windows.no_index = <int64_t*>places.data, floor, no_index
-
-    for dim in range(layout.ndim):
-        last += (layout.size[dim] - 1) * layout.stride[dim]
-    if source.contiguous:
-        job.windows.row_stride, job.windows.column_stride = width, 1
-        layout.ndim, layout.size[0], layout.stride[0] = 1, planes, height * width
-    else:
-        layout.ndim -= 2
-        job.windows.row_stride, job.windows.column_stride = layout.stride[layout.ndim], layout.stride[layout.ndim + 1]
-    last -= width + 2 * plan.lanes
-    job.windows.readable = source.data + last * source.itemsize if job.windows.column_stride == 1 and last > 0 else NULL
     cdef Py_ssize_t scratch = (plan.windows.batch_rows * (width + plan.lanes) + 2 * plan.lanes) * source.itemsize
-    return run_ranges(run_rows, &job, rows, plan.row_cost, scratch if indices is None else 0)
+    return run_ranges(run_rows, &job, rows, plan.row_cost * <int>WORK_PER_TAP, scratch if indices is None else 0)
 
 
 def combine(TensorBase result not None, TensorBase x not None, windows):
