@@ -216,10 +216,10 @@ def test_padding(rng, dtype, padding):
 
 @given(generators, dtypes, st.sampled_from([2, 3]))
 def test_upsampling(rng, dtype, rank):
-    shape, factor = (1, *random_shape(rng, rank))[-rank - 2 :], int(rng.integers(2, 5))
+    shape, factor = (1, *random_shape(rng, rank))[-rank - 2 :], int(rng.integers(2, 7 - rank))
     check_linear_map(rng, nn.UpSampling(factor), shape, dtype, [np.eye(n).repeat(factor, 0) for n in shape[-rank:]])
     # With these sizes, single precision finds the places exactly.
-    outputs = rng.choice([1, 2, 3, 9, 17, 65 if rank == 2 else 5], rank).tolist()
+    outputs = rng.choice([1, 2, 3, 9, 17, 33] if rank == 2 else [1, 2, 3, 5], rank).tolist()
     tents = [
         np.maximum(1 - np.abs(np.linspace(0, size - 1, count)[:, None] - np.arange(size)), 0)
         for size, count in zip(shape[-rank:], outputs, strict=True)

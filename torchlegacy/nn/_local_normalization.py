@@ -25,18 +25,18 @@ class SpatialCrossMapLRN(Module):
         super().__init__()
         self.size, self.alpha, self.beta, self.k = size, given(alpha, 0.0001), given(beta, 0.75), given(k, 1)
 
-    def _settings(self, input: Any) -> tuple[Any, ...]:
-        self.scale = self.scale or as_tensor(self, input).new()
+    def _settings(self) -> tuple[Any, ...]:
+        self.scale = self.scale or self.output.new()
         return self.size, self.alpha, self.beta, self.k
 
     def updateOutput(self, input: Any) -> Any:
-        settings = self._settings(input)
+        settings = self._settings()
         THNN.SpatialCrossMapLRN_updateOutput(input, self.output, self.scale, *settings)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is not None:
-            settings = self._settings(input)
+            settings = self._settings()
             THNN.SpatialCrossMapLRN_updateGradInput(
                 input, gradOutput, self.gradInput, self.scale, self.output, *settings
             )
@@ -87,7 +87,7 @@ class _LocalMean(_Neighbourhood, typename=""):
         """Leaves in `coef` how much of the kernel lies inside the planes at each place."""
         shape = as_tensor(self, input, 3, 4)._shape
         if self._coef is None or self._coef._shape != shape[-3:]:
-            self.ones = (self.ones or input.new()).resize(*shape[-3:]).fill(1)
+            self.ones = (self.ones or self.output.new()).resize(*shape[-3:]).fill(1)
             self._coef = self.meanestimator.updateOutput(self.ones).clone()
         self.coef = self._coef if len(shape) == 3 else self._coef.view(1, *shape[1:]).expand(*shape)
 

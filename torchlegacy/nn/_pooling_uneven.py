@@ -88,7 +88,7 @@ class _FractionalMaxPooling(IndexedPooling, typename=""):
         rank = len(self._axes)
         shape = (1, *input._shape[:-rank], rank)[-3:]
         if self.randomSamples is None:
-            self.randomSamples = input.new()
+            self.randomSamples = self.output.new()
         if self.randomSamples._shape != shape or not self.newRandomPool:
             self.randomSamples.resize(*shape).uniform()
         return self.randomSamples

@@ -144,6 +144,10 @@ cdef void move_planes(void* context, Py_ssize_t first, Py_ssize_t stop, char* sc
             start += n
 
 
+cdef inline double cost_of_plane(Job* job) noexcept:
+    return job.plane_size + 8.0 * job.pooled_size
+
+
 cdef Operand read_indices(Job* job, TensorBase indices, Py_ssize_t planes, Py_ssize_t plane_size, windows):
     cdef Fields fields
     cdef Operand places = dense_operand(indices, LONG, indices.count)
@@ -164,9 +168,10 @@ cdef Operand read_indices(Job* job, TensorBase indices, Py_ssize_t planes, Py_ss
 def are_inside(TensorBase indices not None, Py_ssize_t planes, Py_ssize_t plane_size, windows):
     """Whether each index names a place in its plane, or none. Without `windows`, they are positions from 1."""
     cdef Job job
-    cdef Operand places = read_indices(&job, indices, planes, plane_size, windows)
+    _held = read_indices(&job, indices, planes, plane_size, windows)
     job.is_valid = True
-    run_ranges(check_planes, &job, planes, places.count // planes * (8 if job.fields else 1))
+    # At the cost of moving, so that each thread checks the indices that are in its cache.
+    run_ranges(check_planes, &job, planes, cost_of_plane(&job))
     return job.is_valid
 
 
@@ -181,7 +186,7 @@ cdef int run(TensorBase full, TensorBase pooled, TensorBase indices, Py_ssize_t 
     describe(&job.pooled, values)
     merge_dims(&job.pooled, 1)
     job.planes, job.itemsize, job.action = target.data, target.itemsize, action
-    return run_ranges(move_planes, &job, planes, job.plane_size + 8 * job.pooled_size)
+    return run_ranges(move_planes, &job, planes, cost_of_plane(&job))
 
 
 def scatter(TensorBase result not None, TensorBase pooled not None, TensorBase indices not None, Py_ssize_t planes,
