@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
@@ -13,9 +13,9 @@ from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 class Entries(NamedTuple):
     """The non-zero part of a batch, as three contiguous vectors. Samples and features count from 0."""
 
-    samples: TensorBase
-    features: TensorBase
-    values: TensorBase
+    samples: Any
+    features: Any
+    values: Any
     batch_size: int
 
 

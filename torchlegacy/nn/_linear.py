@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torchlegacy import THNN, torch
 from torchlegacy._base.table import Table
@@ -27,7 +27,7 @@ def row_blocks(rows: int, width: int) -> Iterator[list[int]]:
 class Linear(Module):
     """y = weight x + bias, for a vector or for each row of a matrix."""
 
-    _scratch = ("addBuffer",)
+    _scratch: ClassVar[tuple[str, ...]] = ("addBuffer",)
     addBuffer: Any = None
 
     def __init__(self, inputSize: float, outputSize: float, bias: bool | None = True) -> None:

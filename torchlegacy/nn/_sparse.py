@@ -156,6 +156,11 @@ class SparseLinear(SparseLayer):
             self.gradBias.zero()
         self.sparseUpdate = NONE
 
+    def clearState(self) -> Self:
+        if self.sparseUpdate == ONE:
+            self.sparseUpdate = MANY
+        return super().clearState()
+
 
 class IndexLinear(SparseLayer):
     """Linear, for (keys, values) of one sample, for tables of those, or for (keys, values, sizes) of a joined batch.
