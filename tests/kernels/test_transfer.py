@@ -17,7 +17,7 @@ from tests.support import (
     random_array,
     tensor,
 )
-from torchlegacy import nn, torch
+from torchlegacy import THNN, nn, torch
 
 TOLERANCES = {"f4": 2e-6, "f8": 1e-14}
 
@@ -63,6 +63,15 @@ def test_tails_keep_their_relative_accuracy(name, dtype):
     make, function, _ = FUNCTIONS[name]
     x = tensor([-np.inf, -1e30, -30, -8, 0, 8, 30, 1e30, np.inf, np.nan], dtype)
     np.testing.assert_allclose(make().type(x.type()).forward(x), function(np.array(x, "f8")), TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize(("dtype", "lowest"), [("f4", -87), ("f8", -708)])
+def test_log_softmax_recovers_probabilities_to_the_precision_of_their_logarithms(dtype, lowest):
+    logs = np.linspace(lowest, 0, 100_001).astype(dtype)
+    gradient, result = tensor(logs == 0, dtype), tensor([], dtype)
+    THNN.LogSoftMax_updateGradInput(gradient, gradient, result, tensor(logs))
+    errors = abs(np.asarray(result) / -np.exp(logs.astype("f8")) - 1)
+    assert (errors < np.finfo(dtype).eps * (2 - logs / 4))[:-1].all()
 
 
 @pytest.mark.parametrize("shape", [(2, 5), (2, 70), (1, 5, 2, 4)])

@@ -29,7 +29,7 @@ def _writable(result: TensorBase, x: TensorBase, gradient: TensorBase | None = N
     views.resize_as(result, x)
     if result._contiguous and not overlap(result, x) and (gradient is None or not overlap(result, gradient)):
         return result
-    return views.empty(x._kind, x._shape)
+    return views.empty_like(x)
 
 
 def batch_norm_output(
