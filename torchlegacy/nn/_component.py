@@ -19,14 +19,14 @@ class Component(TorchObject, typename=""):
     #: Fields that hold indices or masks, which `type` leaves as they are.
     _untyped: ClassVar[tuple[str, ...]] = ()
 
-    def _run(self, input: Any, second: Any = None, /) -> Any:
+    def _call_on_data(self, input: Any, second: Any = None, /) -> Any:
         raise NotImplementedError
 
     def __call__(self, *arguments: Any) -> Any:
         """On nothing, a node or a table of nodes: a new node of a graph. On data: forward, and backward if it can."""
         if not arguments or is_wiring(arguments[0]):
             return connect(self, arguments)
-        return self._run(*arguments[:2])
+        return self._call_on_data(*arguments[:2])
 
     def __neg__(self) -> Any:
         """`-module` is a node without inputs."""

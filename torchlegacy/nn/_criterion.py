@@ -31,7 +31,7 @@ class Criterion(Component):
     def backward(self, input: Any, target: Any = None) -> Any:
         return self.updateGradInput(input, target)
 
-    def _run(self, input: Any, target: Any = None) -> Any:
+    def _call_on_data(self, input: Any, target: Any = None) -> Any:
         self.output = self.forward(input, target)
         self.gradInput = self.backward(input, target)
         return self.output, self.gradInput

@@ -81,7 +81,7 @@ class Module(Component):
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
 
-    def _run(self, input: Any, gradOutput: Any = None) -> Any:
+    def _call_on_data(self, input: Any, gradOutput: Any = None) -> Any:
         self.forward(input)
         if gradOutput is None:
             return self.output

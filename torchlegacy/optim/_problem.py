@@ -45,7 +45,7 @@ class Fields:
         value = default if given is None else parse_number(given) if isinstance(given, str) else given
         if type(value) is int or type(value) is float:
             return value
-        if not isinstance(value, Real) or value is True:
+        if value is True or not isinstance(value, Real):
             raise TorchTypeError(f"expected a number for {name}, got {type_of(given)}", function=self.function)
         return float(value)
 
@@ -106,7 +106,7 @@ class Problem:
         return returned[0], returned[1]
 
     def number_of(self, loss: Any) -> float:
-        if isinstance(loss, TensorBase) and loss._count == 1:
+        if getattr(loss, "_count", None) == 1:
             return float(loss.sum())
         if not isinstance(loss, Real):
             raise TorchTypeError(f"expected a number for the loss, got {describe(loss)}", function=self.function)
