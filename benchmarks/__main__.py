@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import math
 import re
 import shutil
 import statistics
 from collections import defaultdict
 
 from benchmarks.rows import PEERS, TITLES, Row
-from benchmarks.timing import measure
+from benchmarks.timing import Measurement, measure
 from benchmarks.workloads import ROWS
 
-Times = dict[Row, dict[str, float]]
+MIB = 2**20
+
+Times = dict[Row, dict[str, Measurement]]
 
 
 def installed_peers() -> list[str]:
@@ -28,8 +29,8 @@ def run(rows: list[Row], libraries: list[str], options: argparse.Namespace) -> T
     for _ in range(options.rounds):
         for library in libraries:
             own = [row for row in rows if getattr(row, library)]
-            for row, time in zip(own, measure(library, own, options.threads, options.seconds), strict=True):
-                times[row][library] = min(time, times[row].get(library, math.inf))
+            for row, result in measure(library, own, options.threads, options.seconds).items():
+                times[row][library] = min(result, times[row].get(library, result))
     return times
 
 
@@ -44,7 +45,8 @@ def report(times: Times, libraries: list[str]) -> str:
     lines = [f"| Group | Workload | {' | '.join(TITLES[name] for name in libraries)} | Ratio |"]
     lines.append("|---|---|" + "--:|" * (len(libraries) + 1))
     ratios = defaultdict(list)
-    for row, by_library in times.items():
+    for row, results in times.items():
+        by_library = {name: result.seconds for name, result in results.items()}
         cells = [row.group, row.name, *(microseconds(by_library.get(name)) for name in libraries), "-"]
         if peers := [by_library[peer] for peer in PEERS if peer in by_library]:
             ratios[row.group].append(min(peers) / by_library["torchlegacy"])
@@ -55,6 +57,21 @@ def report(times: Times, libraries: list[str]) -> str:
         lines += [
             f"| {name} | {statistics.geometric_mean(group):.2f} | {min(group):.2f} |" for name, group in ratios.items()
         ]
+    return "\n".join(lines)
+
+
+def memory_report(times: Times) -> str:
+    """A Markdown table of the rows that are weighed, in MiB."""
+    lines = [
+        "| Workload | Library | Time, ms | Peak memory, MiB | Of which after the imports |",
+        "|---|---|--:|--:|--:|",
+    ]
+    lines += [
+        f"| {row.name} | {TITLES[name]} | {seconds * 1e3:,.1f} | {peak / MIB:,.0f} | {(peak - at_start) / MIB:,.0f} |"
+        for row, results in times.items()
+        for name, (seconds, peak, at_start) in results.items()
+        if row.is_weighed
+    ]
     return "\n".join(lines)
 
 
@@ -70,7 +87,10 @@ def main() -> None:
     if not rows:
         parser.error(f"no row matches {options.k!r}")
     libraries = [*(installed_peers() if options.peers is None else options.peers), "torchlegacy"]
-    print(report(run(rows, libraries, options), libraries))
+    times = run(rows, libraries, options)
+    print(report(times, libraries))
+    if any(row.is_weighed for row in rows):
+        print(f"\n{memory_report(times)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""The workloads of nn: a forward and a backward pass, with the gradients of the input and of the parameters."""
+"""The workloads of nn.
+
+A layer's row is a forward and a backward pass, with the gradients of the input and of the parameters. A training row is
+a whole step: zeroing the gradients, forward, the criterion, backward, and an update by SGD with momentum.
+"""
 
 Workload = tuple[str, dict[str, tuple[int, ...]], str, str]
 
@@ -52,3 +56,11 @@ LAYERS = [
         ],
     ),
 ]
+
+
+def _step(name: str, model: str) -> Workload:
+    code = "from benchmarks.{}_models import {model}\nstep = {model}()\nstep()"
+    return name, {}, code.format("torchlegacy", model=model), code.format("pytorch", model=model)
+
+
+TRAINING = [_step("ResNet-18 224x224 x8", "resnet18"), _step("LSTM 2x128, 50 steps x50", "lstm")]

@@ -24,6 +24,11 @@ class Row:
     pytorch: str = ""
     numpy: str = ""
 
+    @property
+    def is_weighed(self) -> bool:
+        """Whether its peak memory is reported, for which it needs a process of its own."""
+        return self.group == "training"
+
     def code(self, library: str) -> tuple[str, str]:
         setup, _, timed = str(getattr(self, library)).strip().rpartition("\n")
         return setup, timed

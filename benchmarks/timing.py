@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,7 +14,7 @@ import time
 import timeit
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.rows import Row
 
@@ -39,8 +41,24 @@ collectgarbage()
 """
 
 
-def measure(library: str, rows: Sequence[Row], threads: int, seconds: float) -> list[float]:
-    """The best time of each row, in seconds."""
+class Measurement(NamedTuple):
+    seconds: float
+    #: The process's peak resident memory in bytes, after the row and before it, when the library had been imported.
+    peak: float = 0
+    at_start: float = 0
+
+
+def measure(library: str, rows: Sequence[Row], threads: int, seconds: float) -> dict[Row, Measurement]:
+    """The best time of each row."""
+    jobs = [[row for row in rows if not row.is_weighed], *([row] for row in rows if row.is_weighed)]
+    return {
+        row: result
+        for job in filter(None, jobs)
+        for row, result in zip(job, _in_one_process(library, job, threads, seconds), strict=True)
+    }
+
+
+def _in_one_process(library: str, rows: Sequence[Row], threads: int, seconds: float) -> list[Measurement]:
     # These two would keep OpenBLAS from its best kernels.
     environment = {
         name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -55,7 +73,7 @@ def measure(library: str, rows: Sequence[Row], threads: int, seconds: float) -> 
             job.write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
             command = [sys.executable, "-m", __name__, library, str(job), str(seconds)]
         printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return [float(line) for line in printed.split()]
+    return [Measurement(*map(float, line.split())) for line in printed.splitlines()]
 
 
 def _lua(row: Row, seconds: float) -> str:
@@ -92,10 +110,17 @@ def _load(library: str) -> tuple[dict[str, Any], Callable[[Any], Any]]:
     return names, lambda array: names["torch"].from_numpy(array).clone()
 
 
-def _best_time(library: str, row: Row, seconds: float) -> float:
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _measure_here(library: str, row: Row, seconds: float) -> Measurement:
     import numpy as np
 
     names, convert = _load(library)
+    if row.is_weighed:
+        importlib.import_module(f"benchmarks.{library}_models")
+    at_start = _peak_bytes()
     rng = np.random.default_rng(0)
     names |= {name: convert(rng.standard_normal(shape, np.float32)) for name, shape in row.inputs.items()}
     setup, timed = row.code(library)
@@ -111,9 +136,9 @@ def _best_time(library: str, row: Row, seconds: float) -> float:
     deadline = time.perf_counter() + seconds
     while len(times) < LEAST_BATCHES or time.perf_counter() < deadline:
         times.append(timer.timeit(calls) / calls)
-    return min(times)
+    return Measurement(min(times), _peak_bytes(), at_start)
 
 
 if __name__ == "__main__":
     for fields in json.loads(Path(sys.argv[2]).read_text()):
-        print(_best_time(sys.argv[1], Row(**fields), float(sys.argv[3])))
+        print(*_measure_here(sys.argv[1], Row(**fields), float(sys.argv[3])))
