@@ -1,0 +1,10 @@
+"""The package against Torch7's list of names."""
+
+from tests.api.test_names import listed
+from torchlegacy import nn
+
+ADDITIONS = ["nn.setWinograd"]
+
+
+def test_nn_has_the_listed_names_and_its_own_additions():
+    assert sorted(f"nn.{name}" for name in dir(nn) if not name.startswith("_")) == sorted(listed("nn") + ADDITIONS)
