@@ -170,6 +170,10 @@ def test_constants_in_place_restore_the_input_going_backward():
         assert_equal(x, np.array([[1.0, 2], [3, 4]]))
 
 
+def test_prelu_can_be_called():
+    assert list(nn.PReLU()(torch.Tensor([-4, 1]))) == [-1, 1]
+
+
 def test_l1_penalty_adds_the_gradient_of_its_loss():
     module, x = nn.L1Penalty(6, True), torch.Tensor([-2, 0, 3])
     assert module.forward(x) is x

@@ -72,7 +72,7 @@ class PReLU(Module):
         """Whether a 3-D input is batch x planes x length, which THNN would read as planes x height x width."""
         return bool(as_tensor(self, input)._ndim == 3 and input._shape[1] == self.nOutputPlane)
 
-    def _run(self, kernel: Any, input: Any, result: Any, *gradOutput: Any) -> Any:
+    def _by_planes(self, kernel: Any, input: Any, result: Any, *gradOutput: Any) -> Any:
         if self._batched(input):
             input = views.unsqueeze(input, 3)
             kernel(input, *gradOutput, result, self.weight, self.nOutputPlane)
@@ -81,10 +81,10 @@ class PReLU(Module):
         return result
 
     def updateOutput(self, input: Any) -> Any:
-        return self._run(THNN.PReLU_updateOutput, input, self.output)
+        return self._by_planes(THNN.PReLU_updateOutput, input, self.output)
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
-        return self._run(THNN.PReLU_updateGradInput, input, self.gradInput, gradOutput)
+        return self._by_planes(THNN.PReLU_updateGradInput, input, self.gradInput, gradOutput)
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         input = views.unsqueeze(input, 3) if self._batched(input) else input
