@@ -15,8 +15,7 @@ from PIL import Image, ImageFile, UnidentifiedImageError
 
 from torchlegacy._base.errors import TorchError, TorchMemoryError, TorchOSError, TorchValueError
 
-# Where a PNG's header gives its bit depth, and the planes of each of its colour types.
-_PNG_DEPTH_AT = 24
+# The planes of each colour type.
 _PNG_PLANES = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 _END_OF_JPEG = b"\xff\xd9"
 _LONGEST_JPEG_SIDE = 65500
@@ -66,13 +65,19 @@ def _unpacked_as(data: bytes, layout: str) -> NDArray[np.uint8]:
     return _planes(picture)
 
 
+def _png_header(data: bytes) -> tuple[int, int]:
+    """The bits of a sample and the number of planes, which Pillow's mode does not always tell."""
+    if len(data) < 26 or data[12:16] != b"IHDR" or data[25] not in _PNG_PLANES:
+        raise UnidentifiedImageError
+    return data[24], _PNG_PLANES[data[25]]
+
+
 def _decode_png(data: bytes) -> Samples:
-    picture = _open(data, "PNG")
-    if data[_PNG_DEPTH_AT] < 16:
+    (bits, planes), picture = _png_header(data), _open(data, "PNG")
+    if bits < 16:
         picture.info.pop("transparency", None)
         expanded = {"P": "RGB", "1": "L"}.get(picture.mode)
         return Samples(_planes(picture.convert(expanded) if expanded else picture))
-    planes = _PNG_PLANES[data[_PNG_DEPTH_AT + 1]]
     if planes == 1:
         return Samples(np.array(picture, np.int32)[None], 65535)
     # Pillow keeps 8 bits of a sample when there are several planes, so it is asked for each half in turn.
@@ -137,7 +142,7 @@ def measure(stream: IO[bytes], format: str, source: str) -> tuple[int, int, int]
             return _netpbm_header(start)[1]
         stream.seek(0)
         picture = Image.open(stream, formats=[format])
-        planes = _PNG_PLANES.get(start[_PNG_DEPTH_AT + 1], 0) if format == "PNG" else len(picture.getbands())
+        planes = _png_header(start)[1] if format == "PNG" else len(picture.getbands())
         return planes, picture.height, picture.width
 
 

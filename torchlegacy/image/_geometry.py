@@ -51,14 +51,18 @@ def _ratio(size: float | str, height: int, width: int) -> tuple[float, float]:
     raise TorchValueError(f"expected a size like '64x48', '64', '^48', '*0.5' or '*2/3', got {size!r}")
 
 
+def _view(x: TensorBase, left: int, top: int, width: int, height: int) -> TensorBase:
+    return views.narrow(views.narrow(x, x._ndim - 2, top, height), x._ndim - 1, left, width)
+
+
 def _region(x: TensorBase, left: float, top: float, width: float, height: float) -> TensorBase:
     rows, columns = sides_of(x)
-    left, top, width, height = map(to_integer, (left, top, width, height))
+    left, top, width, height = to_integer(left), to_integer(top), to_integer(width), to_integer(height)
     if not (0 <= left < left + width <= columns and 0 <= top < top + height <= rows):
         raise TorchIndexError(
             f"a region {width} wide and {height} high at x = {left}, y = {top} is not within an image of {size_text(x)}"
         )
-    return views.narrow(views.narrow(x, x._ndim - 2, top, height), x._ndim - 1, left, width)
+    return _view(x, left, top, width, height)
 
 
 def _crop_into(result: TensorBase, x: TensorBase, left: int, top: int) -> TensorBase:
@@ -97,8 +101,8 @@ def _translate(result: TensorBase, x: TensorBase, right: int, down: int) -> None
     fill(result, 0)
     width, height = width - abs(right), height - abs(down)
     if width > 0 and height > 0:
-        kept = _region(x, max(-right, 0), max(-down, 0), width, height)
-        copy(_region(result, max(right, 0), max(down, 0), width, height), kept)
+        kept = _view(x, max(-right, 0), max(-down, 0), width, height)
+        copy(_view(result, max(right, 0), max(down, 0), width, height), kept)
 
 
 def _mirror(result: TensorBase, x: TensorBase, *, horizontal: bool) -> None:

@@ -3,6 +3,7 @@
 Positions and weights are floats for every element type, as in Torch7, whose results depend on how they round.
 """
 
+from libc.math cimport floorf
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -11,10 +12,10 @@ from torchlegacy._kernels.cpu.pictures cimport (
     catmull_rom,
     has_short_sides,
     load_line,
-    nearest_byte,
     pixel_at,
     read_picture,
     store_line,
+    toward_byte,
 )
 from torchlegacy._kernels.cpu.runs cimport copy_line, transpose
 from torchlegacy._kernels.elements cimport BYTE, DOUBLE, FLOAT, real
@@ -103,9 +104,8 @@ cdef void plan(Blend* blends, Py_ssize_t count, Py_ssize_t size, Rule rule) noex
         plan_interpolation(blends, count, size, rule)
 
 
-cdef inline void blend_lanes(real* to, Blend* blend, real* lines, Py_ssize_t pitch, Py_ssize_t wrap,
-                             bint whole) noexcept nogil:
-    """Blends LANES values. Line k starts at `lines + (k & wrap) * pitch`. `whole` rounds them to bytes."""
+cdef inline void blend_lanes(real* to, Blend* blend, real* lines, Py_ssize_t pitch, Py_ssize_t wrap) noexcept nogil:
+    """Blends LANES values. Line k starts at `lines + (k & wrap) * pitch`."""
     cdef real values[LANES]
     cdef float sums[LANES]  # even of doubles
     cdef real* first = lines + (blend.first & wrap) * pitch
@@ -143,9 +143,6 @@ cdef inline void blend_lanes(real* to, Blend* blend, real* lines, Py_ssize_t pit
     else:
         for i in range(LANES):
             values[i] = first[i]
-    if real is float and whole:
-        for i in range(LANES):
-            values[i] = nearest_byte(values[i])
     for i in range(LANES):
         to[i] = values[i]
 
@@ -163,7 +160,10 @@ cdef void scale_band(Job* job, Py_ssize_t plane, Py_ssize_t top, real* band, rea
         load_line(space + i * wide, &job.source, pixel_at(&job.source, plane, top + i, 0), job.source.width)
     transpose(<char*>columns, LANES * size, <char*>space, wide * size, wide, LANES, size)
     for i in range(job.result.width):
-        blend_lanes(blended + i * LANES, &job.columns[i], columns, LANES, -1, job.source.code == BYTE)
+        blend_lanes(blended + i * LANES, &job.columns[i], columns, LANES, -1)
+    if real is float and job.source.code == BYTE:
+        for i in range(LANES * pitch):
+            blended[i] = floorf(toward_byte(blended[i]))
     transpose(<char*>band, pitch * size, <char*>blended, LANES * size, LANES, pitch, size)
 
 
@@ -184,7 +184,7 @@ cdef void scale_rows_of(Job* job, Py_ssize_t first, Py_ssize_t last, real* kept)
             scale_band(job, plane, ready, kept + (ready & wrap) * pitch, space)
             ready += LANES
         for group in range(pitch // LANES):
-            blend_lanes(line + group * LANES, blend, kept + group * LANES, pitch, wrap, False)
+            blend_lanes(line + group * LANES, blend, kept + group * LANES, pitch, wrap)
         store_line(&job.result, pixel_at(&job.result, plane, row, 0), line, job.result.width)
 
 

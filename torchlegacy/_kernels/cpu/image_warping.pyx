@@ -171,16 +171,22 @@ cdef void locate(Job* job, Stretch* at, int32_t row, int32_t left, int n, double
             at.x.fraction[i], at.y.fraction[i] = 0 if last else at.x.fraction[i], 0 if last else at.y.fraction[i]
 
 
-cdef void fetch(real* to, Job* job, Stretch* at, char* plane, int down, int across) noexcept nogil:
-    cdef Py_ssize_t* rows = at.y.offset[down]
-    cdef Py_ssize_t* columns = at.x.offset[across]
-    cdef int i
-    if real is float and job.source.code == BYTE:
-        for i in range(STRETCH):
-            to[i] = (<uint8_t*>plane)[rows[i] + columns[i]]
-    else:
-        for i in range(STRETCH):
-            to[i] = (<real*>(plane + rows[i] + columns[i]))[0]
+cdef inline void fetch(real* to, Job* job, Stretch* at, char* plane, int side) noexcept nogil:
+    """Reads the square of pixels around each position: a stretch for each tap, row by row."""
+    cdef Py_ssize_t columns[LANCZOS]
+    cdef Py_ssize_t i, down, across
+    cdef bint in_bytes = job.source.code == BYTE
+    cdef char* row
+    for i in range(STRETCH):
+        for across in range(side):
+            columns[across] = at.x.offset[across][i]
+        for down in range(side):
+            row = plane + at.y.offset[down][i]
+            for across in range(side):
+                if real is float and in_bytes:
+                    to[(down * side + across) * STRETCH + i] = (<uint8_t*>row)[columns[across]]
+                else:
+                    to[(down * side + across) * STRETCH + i] = (<real*>(row + columns[across]))[0]
 
 
 cdef void sample_bilinear(real* to, Job* job, Stretch* at, char* plane) noexcept nogil:
@@ -190,8 +196,7 @@ cdef void sample_bilinear(real* to, Job* job, Stretch* at, char* plane) noexcept
     cdef float u, v, one = 1
     cdef bint wide = job.grid != LOG_POLAR
     cdef int i
-    for i in range(4):
-        fetch(&corner[i][0], job, at, plane, i >> 1, i & 1)
+    fetch(<real*>corner, job, at, plane, BILINEAR)
     if job.grid == FLOW:
         for i in range(STRETCH):
             u, v = <float>at.x.fraction[i], <float>at.y.fraction[i]
@@ -211,36 +216,40 @@ cdef void sample_bilinear(real* to, Job* job, Stretch* at, char* plane) noexcept
 
 cdef void sample_bicubic(real* to, Job* job, Stretch* at, char* plane) noexcept nogil:
     """Pixels beyond the image count as blank."""
-    cdef real taps[4][STRETCH]
-    cdef real rows[4][STRETCH]
+    cdef real taps[BICUBIC][BICUBIC][STRETCH]
+    cdef real rows[BICUBIC][STRETCH]
     cdef real blank = <real>job.blank
     cdef int32_t down, across, i, x, y, width = <int32_t>job.source.width, height = <int32_t>job.source.height
-    for down in range(4):
-        for across in range(4):
-            fetch(&taps[across][0], job, at, plane, down, across)
+    cdef bint inside
+    fetch(<real*>taps, job, at, plane, BICUBIC)
+    for down in range(job.taps):
+        for across in range(job.taps):
             for i in range(STRETCH):
                 x, y = at.x.cell[i] + across - 1, at.y.cell[i] + down - 1
-                taps[across][i] = taps[across][i] if (x >= 0) & (x < width) & (y >= 0) & (y < height) else blank
+                inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+                taps[down][across][i] = taps[down][across][i] if inside else blank
         for i in range(STRETCH):
-            rows[down][i] = catmull_rom(taps[0][i], taps[1][i], taps[2][i], taps[3][i], <real>at.x.fraction[i])
+            rows[down][i] = catmull_rom(
+                taps[down][0][i], taps[down][1][i], taps[down][2][i], taps[down][3][i], <real>at.x.fraction[i]
+            )
     for i in range(STRETCH):
         to[i] = catmull_rom(rows[0][i], rows[1][i], rows[2][i], rows[3][i], <real>at.y.fraction[i])
 
 
 cdef void sample_lanczos(real* to, Job* job, Stretch* at, char* plane) noexcept nogil:
-    cdef real tap[STRETCH]
+    cdef real taps[LANCZOS][LANCZOS][STRETCH]
     cdef real sums[STRETCH]
     cdef float totals[STRETCH]
     cdef float weight
     cdef int down, across, i
+    fetch(<real*>taps, job, at, plane, LANCZOS)
     for i in range(STRETCH):
         sums[i] = totals[i] = 0
     for across in range(job.taps):
         for down in range(job.taps):
-            fetch(&tap[0], job, at, plane, down, across)
             for i in range(STRETCH):
                 weight = at.x.weight[across][i] * at.y.weight[down][i]
-                sums[i] += tap[i] * weight
+                sums[i] += taps[down][across][i] * weight
                 totals[i] += weight
     for i in range(STRETCH):
         to[i] = sums[i] / totals[i]
@@ -256,7 +265,7 @@ cdef void sample(real* to, Job* job, Stretch* at, char* plane) noexcept nogil:
     elif job.taps == LANCZOS:
         sample_lanczos(to, job, at, plane)
     else:
-        fetch(to, job, at, plane, 0, 0)
+        fetch(to, job, at, plane, NEAREST)
         if real is double and job.grid != FLOW:
             for i in range(STRETCH):
                 to[i] = <float>to[i]

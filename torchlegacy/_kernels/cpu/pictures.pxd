@@ -37,10 +37,11 @@ cdef inline char* pixel_at(Picture* picture, Py_ssize_t plane, Py_ssize_t row, P
     return picture.data + plane * picture.plane_step + row * picture.row_step + column * picture.step
 
 
-cdef inline int32_t nearest_byte(real x) noexcept nogil:
+cdef inline real toward_byte(real x) noexcept nogil:
+    """A number whose whole part is the nearest byte."""
     x += <real>0.5
     x = x if x > <real>0 else <real>0
-    return <int32_t>(x if x < <real>255 else <real>255)
+    return x if x < <real>255 else <real>255
 
 
 cdef inline void load_line(real* line, Picture* picture, char* first, Py_ssize_t n) noexcept nogil:
@@ -58,7 +59,7 @@ cdef inline void store_line(Picture* picture, char* first, real* line, Py_ssize_
         copy_line(first, step, <char*>line, sizeof(real), n, sizeof(real))
     else:
         for i in range(n):
-            (<uint8_t*>first)[i * step] = <uint8_t>nearest_byte(line[i])
+            (<uint8_t*>first)[i * step] = <uint8_t><int32_t>toward_byte(line[i])
 
 
 cdef inline real catmull_rom(real before, real start, real end, real after, real t) noexcept nogil:
