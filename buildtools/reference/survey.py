@@ -28,9 +28,11 @@ def container_of(value: object) -> type | None:
 def methods(cls: type) -> dict[str, Any]:
     """The class's own methods, without those that only serve Python's protocols or only refuse."""
     importlib.import_module("torchlegacy.torch")
+    # The native constructor of tensors leaves all but plain sizes to `_construct`, which describes every form.
+    own = {"__init__" if name == "_construct" else name: method for name, method in vars(cls).items()}
     return {
         name: method
-        for name, method in sorted(vars(cls).items())
+        for name, method in sorted(own.items())
         if isinstance(method, Overloaded)
         or (inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")))
     }

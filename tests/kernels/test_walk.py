@@ -97,3 +97,17 @@ def test_a_refused_call_leaves_the_result_alone():
         with pytest.raises(TorchError, match="cmul"):
             torch.cmul(result, torch.ones(2, 3), y)
     assert list(result) == [7]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("step", [1, 2])
+def test_narrow_columns_of_every_width(dtype, step):
+    rng = np.random.default_rng(0)
+    for width in range(1, 34):
+        base = random_array(rng, (3, 301, 70), dtype)
+        expected, where = base.copy(), np.s_[:, 1:, 1 : 1 + width * step : step]
+        columns = torch.from_numpy(base[where])
+        assert_equal(columns.clone(), expected[where])
+        expected[where] = random_array(rng, expected[where].shape, dtype)
+        columns.copy(tensor(expected[where]))
+        assert_equal(base, expected)

@@ -85,10 +85,16 @@ def _store_columns(result: TensorBase, values: Array, *inputs: TensorBase) -> No
     _store(views.transpose(result), values.T)
 
 
+def _reserve(*stores: tuple[TensorBase, Array]) -> None:
+    for result, values in stores:
+        views.reserve(result, values.shape)
+
+
 def gesv(x: TensorBase, lu: TensorBase, b: TensorBase, a: TensorBase) -> None:
     matrix = _square(a)
     failure = "the matrix is singular: U({0},{0}) is zero"
     factors, _, solution = _solve("gesv", failure, matrix, matrix, _right_sides(b, a), overwrite_a=1, overwrite_b=1)
+    _reserve((x, solution))
     _store_columns(lu, factors, a)
     _store_columns(x, solution, b)
 
@@ -100,8 +106,10 @@ def gels(x: TensorBase, factors: TensorBase, b: TensorBase, a: TensorBase) -> No
     failure = "the matrix lacks full rank: element {0} on the diagonal of its triangular factor is zero"
     lwork = workspace("gels", matrix, rows, columns, sides.shape[1])
     factored, solution = _solve("gels", failure, matrix, matrix, sides, lwork=lwork, overwrite_a=1, overwrite_b=1)
+    keeps_layout = x is b or (x._shape == solution[:columns].shape and not x._contiguous)
+    _reserve((x, solution[:columns] if keeps_layout else solution))
     _store_columns(factors, factored, a)
-    if x is b or (x._shape == solution[:columns].shape and not x._contiguous):
+    if keeps_layout:
         _store(x, solution[:columns])
     else:
         # The rows past the solution stay in the storage: their squares sum to the residual.
@@ -114,6 +122,7 @@ def trtrs(x: TensorBase, kept: TensorBase, b: TensorBase, a: TensorBase, uplo: s
     options = {"lower": uplo == "L", "trans": int(trans == "T"), "unitdiag": diag == "U", "overwrite_b": 1}
     failure = "the matrix is singular: A({0},{0}) is zero"
     (solution,) = _solve("trtrs", failure, matrix, matrix, _right_sides(b, a), **options)
+    _reserve((x, solution))
     _store_columns(kept, matrix, a)
     _store_columns(x, solution, b)
 
@@ -123,6 +132,7 @@ def symeig(values: TensorBase, vectors: TensorBase, a: TensorBase, job: str, upl
     lwork = workspace("syev", matrix, len(matrix), lower=uplo == "L")
     options = {"compute_v": job == "V", "lower": uplo == "L", "lwork": lwork, "overwrite_a": 1}
     found, basis = _solve("syev", "{0} off-diagonal elements did not converge to zero", matrix, matrix, **options)
+    _reserve((values, found))
     _store_columns(vectors, basis, a)
     _store(values, found)
 
@@ -135,9 +145,11 @@ def eig(values: TensorBase, vectors: TensorBase, a: TensorBase, job: str) -> Non
     lwork = max(workspace("geev", matrix, len(matrix), **options), 4 * len(matrix))
     failure = "{0} eigenvalues did not converge"
     real, imaginary, _, basis = _solve("geev", failure, matrix, matrix, lwork=lwork, overwrite_a=1, **options)
+    found = np.stack([real, imaginary], 1)
+    _reserve((values, found))
     if job == "V":
         _store_columns(vectors, basis, a)
-    _store(values, np.stack([real, imaginary], 1))
+    _store(values, found)
 
 
 def svd(u: TensorBase, s: TensorBase, v: TensorBase, a: TensorBase, job: str) -> None:
@@ -146,6 +158,7 @@ def svd(u: TensorBase, s: TensorBase, v: TensorBase, a: TensorBase, job: str) ->
     options = {"full_matrices": job == "A", "lwork": max(lwork, 3 * min(matrix.shape) + 2 * max(matrix.shape))}
     failure = "{0} superdiagonals did not converge to zero"
     left, values, right = _solve("gesvd", failure, matrix, matrix, overwrite_a=1, **options)
+    _reserve((s, values), (v, right.T))
     _store_columns(u, left, a)
     _store(s, values)
     _store(v, right.T)
@@ -187,6 +200,7 @@ def pstrf(result: TensorBase, pivots: TensorBase, a: TensorBase, uplo: str, tole
     matrix = _square(a)
     failure = "the matrix lacks full rank, or is not positive semidefinite"
     factor, order, _ = _solve("pstrf", failure, matrix, matrix, tol=tolerance, lower=uplo == "L", overwrite_a=1)
+    _reserve((pivots, order))
     _store_columns(result, factor, a)
     triangle(result, result, upper=uplo == "U")
     _store(pivots, order)
@@ -212,6 +226,7 @@ def _scales(tau: TensorBase, a: TensorBase) -> Array:
 
 def qr(q: TensorBase, r: TensorBase, a: TensorBase) -> None:
     reflectors, scales = _reflect(a)
+    _reserve((r, reflectors[: len(scales)]))
     _store_columns(q, _orthogonal(reflectors, scales), a)
     _store(r, reflectors[: len(scales)])
     triangle(r, r, upper=True)
@@ -219,6 +234,7 @@ def qr(q: TensorBase, r: TensorBase, a: TensorBase) -> None:
 
 def geqrf(result: TensorBase, tau: TensorBase, a: TensorBase) -> None:
     reflectors, scales = _reflect(a)
+    _reserve((tau, scales))
     _store_columns(result, reflectors, a)
     _store(tau, scales)
 

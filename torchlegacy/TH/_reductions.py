@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torchlegacy._base.errors import TorchIndexError, TorchValueError
@@ -22,17 +24,20 @@ def check_dim(x: TensorBase, dim: int) -> None:
         raise TorchIndexError(f"dimension {dim}, counted from 0, is out of range for a tensor of size {size_text(x)}")
 
 
-def _check_not_empty(x: TensorBase) -> None:
+def check_not_empty(x: TensorBase) -> None:
     if not x._count:
         raise TorchValueError("the tensor is empty")
 
 
+def _lacks_only(dim: int, result: TensorBase, x: TensorBase) -> bool:
+    return x._ndim > 1 and result._shape == x._shape[:dim] + x._shape[dim + 1 :]
+
+
 def _prepare_reduced(result: TensorBase, x: TensorBase, dim: int, keepdim: bool) -> TensorBase:
     """Sizes the result, and returns x as it was. A result that lacks only `dim` stays the view that it is."""
-    shape = x._shape
-    if not keepdim and x._ndim > 1 and result._shape == shape[:dim] + shape[dim + 1 :]:
+    if not keepdim and _lacks_only(dim, result, x):
         views.set_to(result, views.unsqueeze(result, dim))
-    return prepare(result, with_size(shape, dim, 1), x)[0]
+    return prepare(result, with_size(x._shape, dim, 1), x)[0]
 
 
 def reduce_along(name: str, result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True, **finish: Any) -> None:
@@ -40,6 +45,26 @@ def reduce_along(name: str, result: TensorBase, x: TensorBase, dim: int, keepdim
     fold_of(x, name).along(result, _prepare_reduced(result, x, dim, keepdim), dim, **finish)
     if not keepdim:
         drop_dim(result, dim)
+
+
+def check_pair(values: TensorBase, indices: TensorBase, shape: tuple[int, ...]) -> None:
+    """Fails before the values are resized, if the indices cannot be."""
+    if values is indices:
+        raise TorchValueError("the values and the indices need tensors of their own")
+    views.reserve(indices, shape)
+
+
+def pick_along(
+    kernel: Any, values: TensorBase, indices: TensorBase, x: TensorBase, dim: int, keepdim: bool, *options: int
+) -> None:
+    """Runs a kernel that picks one element of each slice, and tells where it stood."""
+    shape = with_size(x._shape, dim, 1)
+    check_pair(values, indices, indices._shape if not keepdim and _lacks_only(dim, indices, x) else shape)
+    x = _prepare_reduced(indices, _prepare_reduced(values, x, dim, keepdim), dim, keepdim)
+    kernel(values, indices, x, dim, *options)
+    if not keepdim:
+        drop_dim(values, dim)
+        drop_dim(indices, dim)
 
 
 def sum_all(x: TensorBase) -> Any:
@@ -59,7 +84,7 @@ def product_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = T
 
 
 def mean_all(x: TensorBase) -> float:
-    _check_not_empty(x)
+    check_not_empty(x)
     return float(sum_all(x) / x._count)
 
 
@@ -87,12 +112,12 @@ def variance_along(
 
 
 def max_all(x: TensorBase) -> Any:
-    _check_not_empty(x)
+    check_not_empty(x)
     return fold_of(x, "max_of_values").whole(x)
 
 
 def min_all(x: TensorBase) -> Any:
-    _check_not_empty(x)
+    check_not_empty(x)
     return fold_of(x, "min_of_values").whole(x)
 
 
@@ -101,13 +126,8 @@ def extremum_along(
 ) -> None:
     """`which` is "max" or "min"."""
     check_dim(x, dim)
-    if values is indices:
-        raise TorchValueError("the values and the indices need tensors of their own")
-    x = _prepare_reduced(indices, _prepare_reduced(values, x, dim, keepdim), dim, keepdim)
-    x._kind.kernels.extrema.along(fold_of(x, f"{which}_of_values"), values, indices, x, dim, base)
-    if not keepdim:
-        drop_dim(values, dim)
-        drop_dim(indices, dim)
+    kernel = partial(x._kind.kernels.extrema.along, fold_of(x, f"{which}_of_values"))
+    pick_along(kernel, values, indices, x, dim, keepdim, base)
 
 
 def scan(result: TensorBase, x: TensorBase, dim: int, *, multiplies: bool) -> None:
@@ -127,6 +147,19 @@ def equal(x: TensorBase, y: TensorBase) -> bool:
     return views.same_size(x, y) and not fold_of(x, "sum_of_unequal").whole(x, 0, y)
 
 
+def _nan_if_empty(moment: Callable[..., float]) -> Callable[..., float]:
+    """Torch7 refuses an empty tensor, and the TH of 2019 divides 0 by 0."""
+    return lambda x, *options: moment(x, *options) if x._count else math.nan
+
+
+def _scan_any(result: TensorBase, x: TensorBase, dim: int, *, multiplies: bool) -> None:
+    """To the TH of 2019, an empty tensor is a vector."""
+    if x._count or dim:
+        scan(result, x, dim, multiplies=multiplies)
+    else:
+        views.resize(result, ())
+
+
 _ALONG = "result!, x, dim: int"
 for _name in ("max", "min"):
     declare(
@@ -135,11 +168,19 @@ for _name in ("max", "min"):
         Form("values!, indices!: LongTensor, x, dim: int, keepdim: flag", extremum_along, which=_name),
     )
 declare("prod", "The product along a dimension.", Form(f"{_ALONG}, keepdim: flag", product_along))
-declare("cumsum", "The cumulative sum along a dimension.", Form(_ALONG, scan, multiplies=False))
-declare("cumprod", "The cumulative product along a dimension.", Form(_ALONG, scan, multiplies=True))
-declare("meanall", "The mean of all elements.", Form("x", mean_all, FLOAT_TYPES, "float"))
-declare("varall", "The variance of all elements.", Form("x, biased: flag", variance_all, FLOAT_TYPES, "float"))
-declare("stdall", "The standard deviation of all.", Form("x, biased: flag", deviation_all, FLOAT_TYPES, "float"))
+declare("cumsum", "The cumulative sum along a dimension.", Form(_ALONG, _scan_any, multiplies=False))
+declare("cumprod", "The cumulative product along a dimension.", Form(_ALONG, _scan_any, multiplies=True))
+declare("meanall", "The mean of all elements.", Form("x", _nan_if_empty(mean_all), FLOAT_TYPES, "float"))
+declare(
+    "varall",
+    "The variance of all elements.",
+    Form("x, biased: flag", _nan_if_empty(variance_all), FLOAT_TYPES, "float"),
+)
+declare(
+    "stdall",
+    "The standard deviation of all.",
+    Form("x, biased: flag", _nan_if_empty(deviation_all), FLOAT_TYPES, "float"),
+)
 declare(
     "var",
     "The variance along a dimension.",

@@ -7,20 +7,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlegacy._base.errors import TorchIndexError, TorchValueError
+from torchlegacy._base.errors import TorchIndexError
 from torchlegacy._base.signatures import Form
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.TH._declare import declare
 from torchlegacy.TH._pointwise import clone
-from torchlegacy.TH._reductions import _check_not_empty, _prepare_reduced, check_dim
-from torchlegacy.TH._results import drop_dim, prepare, with_size
-
-
-def _check(values: TensorBase, indices: TensorBase, x: TensorBase, dim: int) -> None:
-    check_dim(x, dim)
-    if values is indices:
-        raise TorchValueError("the values and the indices need tensors of their own")
+from torchlegacy.TH._reductions import check_dim, check_not_empty, check_pair, pick_along
+from torchlegacy.TH._results import prepare, with_size
 
 
 def _check_k(k: int, least: int, size: int) -> None:
@@ -29,18 +23,8 @@ def _check_k(k: int, least: int, size: int) -> None:
 
 
 def _prepare_both(values: TensorBase, indices: TensorBase, x: TensorBase, shape: tuple[int, ...]) -> TensorBase:
+    check_pair(values, indices, shape)
     return prepare(indices, shape, *prepare(values, shape, x))[0]
-
-
-def _pick(
-    kernel: Any, values: TensorBase, indices: TensorBase, x: TensorBase, dim: int, keepdim: bool, *options: int
-) -> None:
-    """Runs a kernel that picks one element of each slice."""
-    x = _prepare_reduced(indices, _prepare_reduced(values, x, dim, keepdim), dim, keepdim)
-    kernel(values, indices, x, dim, *options)
-    if not keepdim:
-        drop_dim(values, dim)
-        drop_dim(indices, dim)
 
 
 def sort_along(
@@ -53,7 +37,7 @@ def sort_along(
     nan_last: bool = True,
     base: int = 0,
 ) -> None:
-    _check(values, indices, x, dim)
+    check_dim(x, dim)
     x = _prepare_both(values, indices, x, x._shape)
     x._kind.kernels.sorting.sort(values, indices, x, dim, descending, nan_last, base)
 
@@ -71,7 +55,7 @@ def top_along(
     nan_last: bool = True,
     base: int = 0,
 ) -> None:
-    _check(values, indices, x, dim)
+    check_dim(x, dim)
     shape = x._shape
     _check_k(k, least_k, shape[dim])
     x = _prepare_both(values, indices, x, with_size(shape, dim, k) if k else ())
@@ -82,9 +66,9 @@ def top_along(
 def kth_along(
     values: TensorBase, indices: TensorBase, x: TensorBase, k: int, dim: int, keepdim: bool = True, *, base: int = 0
 ) -> None:
-    _check(values, indices, x, dim)
+    check_dim(x, dim)
     _check_k(k, 1, x._shape[dim])
-    _pick(x._kind.kernels.sorting.kthvalue, values, indices, x, dim, keepdim, k - 1, base)
+    pick_along(x._kind.kernels.sorting.kthvalue, values, indices, x, dim, keepdim, k - 1, base)
 
 
 def median_along(
@@ -95,7 +79,7 @@ def median_along(
 
 
 def median_all(x: TensorBase) -> Any:
-    _check_not_empty(x)
+    check_not_empty(x)
     value = views.empty(x._kind)
     median_along(value, views.empty(x._kind.index_kind), views.view(x if x._contiguous else clone(x), (x._count,)), 0)
     return value[1]
@@ -111,15 +95,23 @@ def mode_along(
     nan_last: bool = True,
     base: int = 0,
 ) -> None:
-    _check(values, indices, x, dim)
-    _pick(x._kind.kernels.sorting.mode, values, indices, x, dim, keepdim, nan_last, base)
+    check_dim(x, dim)
+    pick_along(x._kind.kernels.sorting.mode, values, indices, x, dim, keepdim, nan_last, base)
+
+
+def _sort_any(values: TensorBase, indices: TensorBase, x: TensorBase, dim: int, descending: bool) -> None:
+    """To the TH of 2019, an empty tensor is a vector."""
+    if x._count or dim:
+        sort_along(values, indices, x, dim, descending)
+    else:
+        _prepare_both(values, indices, x, ())
 
 
 _PAIR = "values!, indices!: LongTensor, x"
 declare(
     "sort",
     "Sorts along a dimension. NaN counts as the greatest value.",
-    Form(f"{_PAIR}, dim: int, descending: flag", sort_along),
+    Form(f"{_PAIR}, dim: int, descending: flag", _sort_any),
 )
 declare(
     "topk",

@@ -6,6 +6,7 @@ import copyreg
 from types import MethodType
 from typing import Any, ClassVar, SupportsIndex
 
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.metamethods import TorchClass, add_lua_names
 from torchlegacy._base.overrides import Overridable
@@ -88,6 +89,7 @@ def fields(instance: TorchObject) -> dict[Any, Any]:
     return {name: value for name, value in TorchObject.__getstate__(instance).items() if value is not None}
 
 
+@with_checked_arity  # here, since pickles must name the very function that is published
 def setmetatable(table: Any, name: str) -> Any:
     """Gives an object another class. A table cannot change its class, so its fields are returned in a new object."""
     cls = find_class(name) if isinstance(name, str) else None

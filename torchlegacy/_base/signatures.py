@@ -42,7 +42,7 @@ TYPES = {
     "boolean": "True or False",
     "flag": "a boolean, or a number as C would take it",
     "string": "a string",
-    "option": "one of some letters, declared as 'U'|'L'",
+    "option": "one of some letters, declared as 'U'|'L'; of a word, the first letter counts",
     "function": "anything callable",
     "table": "a Table, list, tuple or dict",
     "Generator": "a random generator; left out, it is passed on as None",

@@ -8,6 +8,7 @@ class Overloaded:
     summary: str
     forms: tuple[Form, ...]
     is_method: bool
+    ignores_surplus: bool
     def __init__(
         self, module: str, name: str, summary: str, forms: Iterable[Form], is_method: bool = False
     ) -> None: ...

@@ -8,7 +8,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.elements cimport LONG, Kind, as_integer, as_number, is_number
 from torchlegacy._kernels.storage cimport StorageBase
-from torchlegacy._kernels.tensor cimport TensorBase, new_tensor, size_text
+from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, size_text
 
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
 from torchlegacy._base.registry import typename
@@ -72,6 +72,7 @@ cdef struct Slot:
     int ndim
     int code
     bint nullable
+    bint feeds_result  # an input of a form that has results
 
 
 @cython.final
@@ -97,6 +98,7 @@ cdef class Variant:
         for position, parameter in enumerate(parameters):
             slot = &self.slots[<int>position]
             slot.accepts, slot.ndim, slot.nullable = ACCEPTS[parameter.type], parameter.ndim, parameter.nullable
+            slot.feeds_result = not parameter.is_result and any([other.is_result for other in parameters])
             detail = parameter.options
             if slot.accepts == TYPED_TENSOR:
                 slot.code = ALL_TYPES.index(parameter.type.removesuffix("Tensor"))
@@ -134,7 +136,7 @@ cdef class Variant:
                     return False
             elif slot.accepts == OPTION:
                 value = <object>arguments[slot.at]
-                if not (isinstance(value, str) and value in self.details[position]):
+                if not (isinstance(value, str) and option_in(value, self.details[position])):
                     return False
             elif not accepts(slot, <object>arguments[slot.at], kind):
                 return False
@@ -153,6 +155,8 @@ cdef class Variant:
             slot = &self.slots[position]
             if slot.source == GIVEN and slot.accepts == SIZES:
                 value = read_sizes(arguments + slot.at, count - slot.at)
+            elif slot.source == GIVEN and slot.accepts == OPTION and <object>arguments[slot.at] is not None:
+                value = option_in(<object>arguments[slot.at], self.details[position])
             elif slot.source == GIVEN:
                 value = self.convert(slot, <object>arguments[slot.at], values)
             elif slot.source == EARLIER:
@@ -179,7 +183,12 @@ cdef class Variant:
         return tuple([values[<Py_ssize_t>at] for at in self.results]) if self.results else returned
 
     cdef inline object convert(self, Slot* slot, value, tuple values):
-        if slot.accepts <= ANY_TENSOR or value is None:
+        if value is None:
+            return value
+        if slot.accepts <= ANY_TENSOR:
+            # An input whose storage has shrunk must be refused before a result is resized.
+            if slot.feeds_result:
+                first_element(<TensorBase>value)
             return value
         if slot.accepts == NUMBER:
             return as_number(value)
@@ -194,6 +203,11 @@ cdef class Variant:
         if slot.accepts == TENSORS:
             return tuple(as_table(value))
         return tuple(value) if slot.accepts == LONG_STORAGE else value
+
+
+cdef option_in(word, tuple options):
+    """The option that the word names, or None. Where options are letters, Torch7 reads only the first."""
+    return word if word in options else word[:1] if word[:1] in options else None
 
 
 cdef inline bint binds(Kind found, PyObject** kind) noexcept:
@@ -282,6 +296,8 @@ cdef class Overloaded:
     cdef readonly str __name__, summary
     cdef readonly tuple forms
     cdef readonly bint is_method
+    #: Whether arguments beyond the last parameter are dropped, as Torch7's hand-written functions dropped them.
+    cdef public bint ignores_surplus
     cdef str module
     cdef list by_count  # the variants for each number of arguments; the last entry serves all larger numbers
     cdef object __weakref__
@@ -337,9 +353,12 @@ cdef class Overloaded:
         # A last argument of nil counts as left out, and one like "torch.FloatTensor" names the result's type.
         if count and <object>arguments[count - 1] is None:
             return self.dispatch(arguments, count - 1, named_kind, all_count)
-        named = kind_named(<object>arguments[count - 1]) if count and named_kind == NULL else None
-        if named is not None:
-            return self.dispatch(arguments, count - 1, <PyObject*>named, all_count)
+        if self.ignores_surplus and count > len(self.by_count) - 2:
+            return self.dispatch(arguments, len(self.by_count) - 2, named_kind, all_count)
+        if count and named_kind == NULL and not isinstance(<object>arguments[0], TensorBase):
+            named = kind_named(<object>arguments[count - 1])
+            if named is not None:
+                return self.dispatch(arguments, count - 1, <PyObject*>named, all_count)
         raise refusal(self.__name__, self.forms, self.is_method, [<object>arguments[at] for at in range(all_count)])
 
     cdef int expand_forms(self) except -1:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+from types import FunctionType
 from typing import Any, TypeVar
 
+from torchlegacy._base.arity import check_arity_of_methods, with_checked_arity
 from torchlegacy._base.signatures import Form
 from torchlegacy._base.spelling import python_name
 from torchlegacy._kernels.dispatch import Overloaded
@@ -23,6 +25,9 @@ class Namespace:
             listed.append(name)
         self._names[name] = value
 
+    def alias(self, name: str, original: str) -> None:
+        self.add(name, self._names[original])
+
     def declare(self, name: str, summary: str, *forms: Form) -> None:
         """Adds the function that has these forms."""
         self.add(python_name(name), Overloaded(self.package, python_name(name), summary, forms))
@@ -30,5 +35,11 @@ class Namespace:
     def publish(self, definition: T) -> T:
         """Adds a class or a plain function under its own name."""
         definition.__module__ = self.package
-        self.add(definition.__name__, definition)  # type: ignore[attr-defined]
+        if isinstance(definition, FunctionType):
+            self.add(definition.__name__, with_checked_arity(definition))
+        elif isinstance(definition, type):
+            check_arity_of_methods(definition)
+            self.add(definition.__name__, definition)
+        else:
+            raise TypeError(f"cannot publish {definition!r}")
         return definition

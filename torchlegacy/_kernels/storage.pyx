@@ -100,6 +100,9 @@ cdef class StorageBase:
         store_number(self.kind.code, &cell, value)
         memcpy(element_address(self, as_integer(index)), &cell, self.kind.itemsize)
 
+    def __delitem__(self, index):
+        raise TorchTypeError("elements cannot be deleted; resize drops the last ones")
+
     def __getbuffer__(self, Py_buffer* view, int flags):
         cdef Layout layout
         layout.ndim, layout.size[0], layout.stride[0] = 1, self.length, 1

@@ -1,9 +1,10 @@
 """Nested tables of numbers to tensors and back."""
 
 from torchlegacy._base.table cimport Table
-from torchlegacy._kernels.elements cimport load_number, store_number
+from torchlegacy._kernels.elements cimport as_number, load_number, store_number
 from torchlegacy._kernels.layout cimport MAX_DIMS
 from torchlegacy._kernels.operands cimport Operand, operand
+from torchlegacy._kernels.storage cimport StorageBase, resize_storage
 from torchlegacy._kernels.tensor cimport TensorBase
 
 from torchlegacy._base.errors import TorchValueError
@@ -58,3 +59,13 @@ cdef Table write_items(Operand source, char* address, int dim):
         table.array.append(load_number(source.code, address) if last else write_items(source, address, dim + 1))
         address += source.layout.stride[dim] * source.itemsize
     return table
+
+
+def storage_from(StorageBase storage not None, values):
+    """Makes the storage hold these numbers, and returns it."""
+    cdef list numbers = [as_number(value) for value in values]
+    cdef Py_ssize_t position
+    resize_storage(storage, len(numbers))
+    for position in range(len(numbers)):
+        store_number(storage.kind.code, storage.data + position * storage.kind.itemsize, numbers[position])
+    return storage

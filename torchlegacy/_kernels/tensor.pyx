@@ -4,6 +4,7 @@ The methods of the legacy API are added by the torch package; `[]` calls them fo
 """
 
 cimport cython
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from torchlegacy._base.table cimport Table
@@ -18,10 +19,10 @@ from torchlegacy._kernels.elements cimport (
     multiply_overflows,
     store_number,
 )
-from torchlegacy._kernels.layout cimport copy_layout, remove_dim, same_sizes
+from torchlegacy._kernels.layout cimport MAX_DIMS, copy_layout, remove_dim, same_sizes
 from torchlegacy._kernels.storage cimport export_buffer, kind_of_class, new_storage, release_buffer, resize_storage
 
-from torchlegacy._base.errors import TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
+from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
 
 
@@ -33,6 +34,17 @@ cdef class TensorBase:
     def __cinit__(self):
         self.kind = kind_of_class(self)
         self.contiguous = True
+
+    def __init__(self, *arguments):
+        cdef Layout layout
+        try:
+            if read_plain_sizes(&layout, self.kind, arguments):
+                place(self, None, 0, &layout)
+            else:
+                self._construct(*arguments)
+        except TorchError as error:
+            error.function = type(self).__name__
+            raise
 
     @property
     def _storage(self):
@@ -97,9 +109,14 @@ cdef class TensorBase:
             if not is_tensor:
                 memcpy(first_element(self) + offset * self.kind.itemsize, &cell, self.kind.itemsize)
                 return
+            if not is_number(key):
+                raise TorchTypeError(f"expected a number for a single element, got a {type_of(value)}")
             part.ndim, part.size[0], part.stride[0] = 1, 1, 1
         target = view_of(self, offset, &part)
         (target.copy if is_tensor else target.fill)(value)
+
+    def __delitem__(self, key):
+        raise TorchTypeError("elements cannot be deleted; narrow, index and maskedSelect pick the others")
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         export_buffer(view, flags, self.storage, self.kind, first_element(self), &self.layout)
@@ -112,6 +129,29 @@ cdef class TensorBase:
 cpdef str size_text(TensorBase x):
     """The sizes as messages show them: 2x3."""
     return "x".join(map(str, x._shape)) or "empty"
+
+
+cdef bint read_plain_sizes(Layout* layout, Kind kind, tuple arguments) except -1:
+    """Whether the arguments are positive ints, or a LongStorage of them: the usual call, which must be quick."""
+    cdef Py_ssize_t dim, count = len(arguments)
+    cdef StorageBase sizes = None
+    if count == 1 and isinstance(arguments[0], StorageBase):
+        sizes = <StorageBase>arguments[0]
+        count = sizes.length
+        # To a LongTensor, a LongStorage is memory to view.
+        if sizes.kind.code != LONG or kind.code == LONG:
+            return False
+    if count > MAX_DIMS:
+        return False
+    for dim in range(count):
+        if sizes is None and type(arguments[dim]) is not int:
+            return False
+        layout.size[dim] = as_integer(arguments[dim]) if sizes is None else (<int64_t*>sizes.data)[dim]
+        layout.stride[dim] = -1
+        if layout.size[dim] < 1:
+            return False
+    layout.ndim = count
+    return True
 
 
 cdef int refuse_shrunk(TensorBase x) except -1:
@@ -222,7 +262,9 @@ cdef Py_ssize_t narrow_to_range(Py_ssize_t* size, entry, int dim) except -1:
         return 0
     if len(ends) > 2:
         raise TorchIndexError(f"a range is [first, last], got {len(ends)} numbers; x.index picks several rows")
-    cdef Py_ssize_t first = position_in(size[0], ends[0], dim), last = position_in(size[0], ends[len(ends) - 1], dim)
+    cdef Py_ssize_t first = 0 if ends[0] is None else position_in(size[0], ends[0], dim)
+    end = ends[0] if ends[len(ends) - 1] is None else ends[len(ends) - 1]
+    cdef Py_ssize_t last = size[0] - 1 if end is None else position_in(size[0], end, dim)
     if last < first:
         raise TorchIndexError(f"the range {ends} of dimension {dim + 1} ends before it starts")
     size[0] = last - first + 1

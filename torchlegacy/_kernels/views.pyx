@@ -70,6 +70,18 @@ def resize(TensorBase x not None, shape, strides=None):
     return x
 
 
+def reserve(TensorBase x not None, shape):
+    """Raises whatever a resize would, so that a call with several results can fail before it has changed any."""
+    cdef Layout layout
+    read_layout(&layout, shape, None)
+    if x.storage is None or same_sizes(&layout, &x.layout) and x.extent <= x.storage.length:
+        return
+    cdef Py_ssize_t length = x.storage.length
+    place(new_tensor(x.kind), x.storage, x.offset, &layout)
+    # The memory stays, and so the resize cannot fail.
+    x.storage.length = length
+
+
 def resize_as(TensorBase x not None, TensorBase template not None):
     resize_to(x, &template.layout)
     return x

@@ -90,7 +90,7 @@ class File:
         return result
 
     def _set_long_size(self, size: int) -> Self:
-        if size not in (0, 4, 8):
+        if not isinstance(size, int | float) or size not in (0, 4, 8):
             raise TorchValueError(f"expected 4, 8, or 0 for the native size, got {size!r}", function="longSize")
         return self._change(long_size=int(size) or 8)
 
@@ -209,6 +209,8 @@ class File:
 
     def writeObject(self, object: Any = None, debugname: str | None = None, hook: Hook | None = None) -> None:
         """Writes any value. `hook` is given each value on the way, and what it returns is written in its place."""
+        if not (hook is None or callable(hook)):
+            raise TorchTypeError(f"expected a function as the hook, got {type_of(hook)}", function="writeObject")
         self._attempt("w", None, self._writer.write, object, debugname, hook)
 
     def _read(self, kind: Kind, target: Any) -> Any:
@@ -263,7 +265,7 @@ def _add_typed_methods(kind: Kind) -> None:
 
 
 def _checked_mode(mode: Any, default: str, *allowed: str) -> str:
-    if mode is not None and mode not in allowed:
+    if mode is not None and not (isinstance(mode, str) and mode in allowed):
         raise TorchValueError(f"the mode must be one of {', '.join(map(repr, allowed))}, got {mode!r}")
     return mode or default
 
@@ -272,7 +274,7 @@ def checked_path(name: Any) -> str:
     if not isinstance(name, str | bytes | os.PathLike):
         raise TorchTypeError(f"expected a file name, got {type_of(name)}")
     path = os.fsdecode(name)
-    if "\0" in path:
+    if b"\0" in encode(path):
         raise TorchValueError(f"a file name cannot hold a zero byte, got {path!r}")
     return path
 

@@ -51,7 +51,7 @@ def load_all(filename: Any, *, max_depth: int = MAX_DEPTH, max_unpacked_bytes: i
 
 
 def check_options(mode: Any, referenced: Any, *modes: str) -> None:
-    if mode is not None and mode not in modes:
+    if mode is not None and not (isinstance(mode, str) and mode in modes):
         raise TorchValueError(f"the mode must be one of {', '.join(map(repr, modes))}, got {mode!r}")
     if referenced is not None and not isinstance(referenced, bool):
         raise TorchTypeError(f"referenced must be True or False, got {referenced!r}")

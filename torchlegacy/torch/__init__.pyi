@@ -729,6 +729,8 @@ class Tensor(_Tensor):
     def resize(self, *sizes: _float | LongStorage) -> Tensor:
         """Changes the sizes. The tensor becomes contiguous unless they stay the same, and its storage grows as needed."""
     @overload
+    def resize(self) -> Tensor: ...
+    @overload
     def resize(self, sizes: LongStorage, strides: LongStorage, /) -> Tensor: ...
     def resizeAs(self, template: Tensor, /) -> Tensor:
         """Resizes to the sizes of another."""

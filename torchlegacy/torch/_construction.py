@@ -17,7 +17,7 @@ from torchlegacy._kernels.elements import Kind, is_number, to_integer
 from torchlegacy._kernels.tensor import size_text
 from torchlegacy.TH._pointwise import clone, contiguous, copy, fill
 from torchlegacy.TH._results import prepare
-from torchlegacy.torch._declare import NAMESPACE, declare, declare_method, into_self, method_of
+from torchlegacy.torch._declare import NAMESPACE, declare, declare_method, ignore_surplus, into_self, method_of
 
 for _kind in KINDS.values():
     NAMESPACE.add(_kind.tensor_type.__name__, _kind.tensor_type)
@@ -54,22 +54,16 @@ def _point_at(x: Tensor, *arguments: Any) -> Tensor:
 
 
 @method_of(Tensor)
-def __init__(self: Tensor, *arguments: Any) -> None:
+def _construct(self: Tensor, *arguments: Any) -> None:
     """Tensor(), Tensor(sizes...), Tensor(sizes: LongStorage, [strides: LongStorage]): new and not initialised.
 
     Tensor(table): a copy of nested tables or lists of numbers.
     Tensor(tensor), Tensor(storage, ...): a view, as `set` makes it.
     """
-    if not arguments:
-        return
-    try:
-        if len(arguments) == 1 and is_table(arguments[0]):
-            views.set_to(self, tables.from_table(self._kind, arguments[0]))
-        else:
-            _point_at(self, *arguments)
-    except TorchError as error:
-        error.function = type(self).__name__
-        raise
+    if len(arguments) == 1 and is_table(arguments[0]):
+        views.set_to(self, tables.from_table(self._kind, arguments[0]))
+    else:
+        _point_at(self, *arguments)
 
 
 @method_of(Tensor)
@@ -115,6 +109,7 @@ declare_method(
     "resize",
     "Changes the sizes. The tensor becomes contiguous unless they stay the same, and its storage grows as needed.",
     Form("x!, sizes: sizes", views.resize, ALL_TYPES),
+    Form("x!", lambda x: views.resize(x, ()), ALL_TYPES),
     Form("x!, sizes: LongStorage, strides: LongStorage", views.resize, ALL_TYPES),
 )
 declare_method("resizeAs", "Resizes to the sizes of another.", Form("x!, template", views.resize_as, ALL_TYPES))
@@ -159,3 +154,4 @@ for _name, _kind in KINDS.items():
         f"The tensor as a {_name}Tensor: itself if it is one, or else a copy.",
         Form("x", partial(_converted, kind=_kind), ALL_TYPES, f"{_name}Tensor"),
     )
+ignore_surplus(Tensor, "resizeAs copy clone contiguous totable type typeAs real " + " ".join(KINDS).lower())

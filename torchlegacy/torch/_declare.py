@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.signatures import Form
 from torchlegacy._base.spelling import python_name
 from torchlegacy._kernels.classes import Storage, Tensor
@@ -49,6 +50,12 @@ def declare_method(name: str, summary: str, *forms: Form, owners: Iterable[type]
         setattr(owner, python_name(name), method)
 
 
+def ignore_surplus(owner: type, names: str) -> None:
+    """Lets these methods drop further arguments, as Torch7's did. Scripts do write `x:t(1, 2)` and `x:dim(1)`."""
+    for name in names.split():
+        getattr(owner, name).ignores_surplus = True
+
+
 def declare_storage_method(name: str, summary: str, *forms: Form) -> None:
     declare_method(name, summary, *forms, owners=(Storage,))
 
@@ -57,8 +64,9 @@ def method_of(*owners: type) -> Callable[[F], F]:
     """Adds a plain function as a method, under its own name."""
 
     def add(function: F) -> F:
+        is_public = not function.__name__.startswith("_")
         for owner in owners:
-            setattr(owner, function.__name__, function)
+            setattr(owner, function.__name__, with_checked_arity(function) if is_public else function)
         return function
 
     return add

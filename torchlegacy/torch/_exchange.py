@@ -101,6 +101,8 @@ def data(x: Tensor | Storage | None, asnumber: bool = False) -> Any:
 
     if not isinstance(x, Tensor | Storage | None):
         raise TorchTypeError(f"expected a tensor or a storage, got {type_of(x)}", function="data")
+    if not isinstance(asnumber, bool | None):
+        raise TorchTypeError(f"expected a boolean, got {type_of(asnumber)}", function="data")
     storage, offset = (views.alias(x)._storage, x._offset) if isinstance(x, Tensor) else (x, 0)
     if storage is None or offset >= len(storage):
         return 0 if asnumber else None

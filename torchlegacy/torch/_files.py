@@ -18,8 +18,8 @@ from torchlegacy.torch._declare import NAMESPACE, method_of, publish
 
 for _definition in (t7.File, t7.DiskFile, t7.MemoryFile, t7.PipeFile, t7.load, t7.save):
     publish(_definition)
-NAMESPACE.add("loadobj", t7.load)
-NAMESPACE.add("saveobj", t7.save)
+NAMESPACE.alias("loadobj", "load")
+NAMESPACE.alias("saveobj", "save")
 
 
 def _serialized(value: Any, mode: str | None) -> memoryview:
@@ -60,7 +60,7 @@ def deserializeFromStorage(storage: Any, mode: str | None = None) -> Any:
     return t7.load(io.BytesIO(memoryview(storage)), mode)
 
 
-def _checked_file(file: Any, function: str) -> t7.File:
+def checked_file(file: Any, function: str) -> t7.File:
     if not isinstance(file, t7.File):
         raise TorchTypeError(f"expected a torch.File, got {type_of(file)}", function=function)
     return file
@@ -69,7 +69,7 @@ def _checked_file(file: Any, function: str) -> t7.File:
 @method_of(Tensor, Storage)
 def read(self: Tensor | Storage, file: t7.File, version: int | None = None) -> None:
     """Becomes what `write` wrote to the file."""
-    _checked_file(file, "read")._attempt(
+    checked_file(file, "read")._attempt(
         "r", None, _read_tensor if isinstance(self, Tensor) else _read_storage, self, file
     )
 
@@ -89,7 +89,7 @@ def _read_storage(storage: Storage, file: t7.File) -> None:
 @method_of(Tensor, Storage)
 def write(self: Tensor | Storage, file: t7.File) -> None:
     """Writes the content, without the name of the class."""
-    codec = _checked_file(file, "write")._codec
+    codec = checked_file(file, "write")._codec
     if isinstance(self, Tensor):
         file._attempt("w", None, writer.write_geometry, codec, self)
         file.writeObject(self._storage)

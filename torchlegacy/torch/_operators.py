@@ -27,7 +27,7 @@ def _product(x: Any, y: Any) -> Any:
 
 
 def _refuse(name: str, symbol: str, hint: str) -> None:
-    def refuse(x: Tensor, other: object) -> NoReturn:
+    def refuse(x: Tensor, *others: object) -> NoReturn:
         raise TorchTypeError(f"Torch7 has no {symbol} for tensors; use {hint}")
 
     setattr(Tensor, name, refuse)
@@ -57,3 +57,20 @@ _refuse("__lt__", "<", "x.lt(y)")
 _refuse("__le__", "<=", "x.le(y)")
 _refuse("__gt__", ">", "x.gt(y)")
 _refuse("__ge__", ">=", "x.ge(y)")
+_refuse("__rmod__", "number % x", "torch.cremainder")
+_refuse("__rmatmul__", "number @ x", "number * x")
+_refuse("__abs__", "abs()", "torch.abs(x)")
+_refuse("__invert__", "~", "x.eq(0)")
+# Python would otherwise read the tensor's bytes as the text of a number.
+_refuse("__float__", "float()", "x[1] or x.squeeze() for the number in it, and x.float() for a FloatTensor")
+_refuse("__int__", "int()", "x[1] or x.squeeze() for the number in it, and x.int() for an IntTensor")
+for _name, _symbol, _function in (
+    ("floordiv", "//", "div"),
+    ("and", "&", "cbitand"),
+    ("or", "|", "cbitor"),
+    ("xor", "^", "cbitxor"),
+    ("lshift", "<<", "lshift"),
+    ("rshift", ">>", "rshift"),
+):
+    _refuse(f"__{_name}__", _symbol, f"torch.{_function}")
+    _refuse(f"__r{_name}__", _symbol, f"torch.{_function}")

@@ -16,6 +16,7 @@ from torchlegacy._kernels.twister import STATE_BYTES, Twister, set_default
 from torchlegacy.TH import _random as random
 from torchlegacy.TH._pointwise import contiguous, copy
 from torchlegacy.torch._declare import NAMESPACE, declare, into_self, publish
+from torchlegacy.torch._files import checked_file
 
 _BYTE = KINDS["Byte"]
 
@@ -25,10 +26,10 @@ class Generator(Twister):
     """A stream of random numbers of its own, seeded by the system. Random functions take one as an argument."""
 
     def write(self, file: Any) -> None:
-        file.writeByte(_state_tensor(self)._storage)
+        checked_file(file, "write").writeByte(_state_tensor(self)._storage)
 
     def read(self, file: Any, version: int | None = None) -> None:
-        self.__setstate__(bytes(file.readByte(STATE_BYTES)))
+        self.__setstate__(bytes(checked_file(file, "read").readByte(STATE_BYTES)))
 
     def __repr__(self) -> str:
         return "torch.Generator"

@@ -11,29 +11,20 @@ from torchlegacy._base.spelling import decode, encode
 from torchlegacy._base.table import as_table
 from torchlegacy._kernels import tables, views
 from torchlegacy._kernels.classes import KINDS, Storage, Tensor
-from torchlegacy._kernels.elements import as_number
 from torchlegacy._kernels.storage import new_storage, resize_storage, share_part
 from torchlegacy.t7.mapping import map_file
 from torchlegacy.TH._pointwise import copy, fill
-from torchlegacy.torch._declare import declare_method, declare_storage_method
+from torchlegacy.torch._declare import declare_method, declare_storage_method, ignore_surplus
 
 _LONG = KINDS["Long"]
 
 
 def long_storage(values: Iterable[int]) -> Any:
-    return _assign(new_storage(_LONG, 0), values)
-
-
-def _assign(storage: Storage, values: Iterable[Any]) -> Storage:
-    numbers = [as_number(value) for value in values]
-    resize_storage(storage, len(numbers))
-    for index, number in enumerate(numbers, 1):
-        storage[index] = number
-    return storage
+    return tables.storage_from(new_storage(_LONG, 0), values)
 
 
 def _from_table(storage: Storage, table: Any) -> None:
-    _assign(storage, as_table(table))
+    tables.storage_from(storage, as_table(table))
 
 
 def _allocate(storage: Storage, size: int) -> None:
@@ -41,7 +32,7 @@ def _allocate(storage: Storage, size: int) -> None:
 
 
 def _view(storage: Storage, source: Storage, start: int, size: int | None) -> None:
-    share_part(storage, source, start, len(source) - start if size is None else size)
+    share_part(storage, source, start, len(source) - max(start, 0) if size is None else size)
 
 
 def _set_text(storage: Storage, text: str | bytes) -> None:
@@ -97,3 +88,9 @@ for _owner in (Tensor, Storage):
         Form(f"x: {_owner.__name__}", lambda x: x._kind.itemsize, ALL_TYPES, "int"),
         owners=(_owner,),
     )
+    ignore_surplus(_owner, "elementSize")
+ignore_surplus(Storage, "size resize fill copy totable")
+# Torch7 also answers without an object: `torch.FloatTensor.elementSize()`.
+for _kind in KINDS.values():
+    for _class in (_kind.tensor_type, _kind.storage_type):
+        _class.elementSize = staticmethod(lambda *_, size=_kind.itemsize: size)  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from torchlegacy._base import patterns
+from torchlegacy._base import arity, patterns
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
@@ -177,7 +177,7 @@ class Tester(TorchObject):
         import traceback
 
         self._counts[outcome][self._current] += 1
-        caller = [frame for frame in traceback.extract_stack() if frame.filename != __file__][-1:]
+        caller = [frame for frame in traceback.extract_stack() if frame.filename not in (__file__, arity.__file__)][-1:]
         place = "".join(traceback.format_list(caller)).rstrip()
         append(notes, "\n".join(filter(None, (self._current, text, place))))
 

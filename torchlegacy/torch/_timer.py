@@ -8,6 +8,7 @@ import time
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.signatures import Form
 from torchlegacy._base.table import Table
+from torchlegacy._kernels.classes import KINDS
 from torchlegacy.torch._declare import NAMESPACE, publish
 
 
@@ -58,7 +59,9 @@ class Timer(TorchObject):
         return f"torch.Timer [status: {'running' if self._started else 'stopped'}]"
 
 
+def _seconds_since(start: float) -> float:
+    return time.time() - KINDS["Double"].cast(start)
+
+
 NAMESPACE.declare("tic", "The time now, in seconds since 1970.", Form("", time.time, returns="float"))
-NAMESPACE.declare(
-    "toc", "The seconds since a `tic`.", Form("start: number", lambda start: time.time() - start, returns="float")
-)
+NAMESPACE.declare("toc", "The seconds since a `tic`.", Form("start: number", _seconds_since, returns="float"))

@@ -12,7 +12,7 @@ from torchlegacy._base.table import Table, append, clear
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Tensor
 from torchlegacy._kernels.tensor import size_text
-from torchlegacy.torch._declare import declare, declare_method
+from torchlegacy.torch._declare import declare, declare_method, ignore_surplus
 from torchlegacy.torch._storages import long_storage
 
 
@@ -48,11 +48,15 @@ def _squeeze(result: Tensor | None, x: Tensor, dim: int | None = None) -> Any:
     return squeezed[1] if is_single else squeezed
 
 
-def _split(parts: Any, x: Tensor, size: int, dim: int) -> Any:
-    if size < 1:
+def _split(parts: Any, x: Tensor, size: float, dim: int) -> Any:
+    if not size >= 1:
         raise TorchValueError(f"the size of a part must be at least 1, got {size}")
-    length = x._shape[dim]
-    pieces = [views.narrow(x, dim, start, min(size, length - start)) for start in range(0, length, size)]
+    length, start, pieces = x._shape[dim], 0.0, []
+    # A fraction adds up from part to part, and so skips slices: results of Torch7 depend on that.
+    while start + 1 <= length:
+        step = min(size, length - start)
+        pieces.append(views.narrow(x, dim, int(start), int(step)))
+        start += step
     if parts is None:
         return Table(*pieces)
     if isinstance(parts, list):
@@ -69,7 +73,7 @@ def _split(parts: Any, x: Tensor, size: int, dim: int) -> Any:
 def _chunk(parts: Any, x: Tensor, count: float, dim: int) -> Any:
     if not 0 < count < 2**63:
         raise TorchValueError(f"the number of parts must be positive, got {count}")
-    return _split(parts, x, int(-(-x._shape[dim] // count)), dim)
+    return _split(parts, x, -(-x._shape[dim] // count), dim)
 
 
 for _name in ("dim", "nDimension"):
@@ -156,10 +160,12 @@ declare(
 declare(
     "split",
     "A table of views of `size` slices each; the last may be smaller.",
-    _form("result: table = None, x, size: int, dim: dim = 1", _split, "Table"),
+    _form("result: table = None, x, size: number, dim: dim = 1", _split, "Table"),
 )
 declare(
     "chunk",
     "Splits into at most `count` views of equal size; the last may be smaller.",
     _form("result: table = None, x, count: number, dim: dim = 1", _chunk, "Table"),
 )
+ignore_surplus(Tensor, "dim nDimension nElement size stride storage storageOffset isContiguous isSize isSameSizeAs")
+ignore_surplus(Tensor, "isSetTo narrow select transpose t unfold")

@@ -162,19 +162,83 @@ cdef void next_run(Cursor* cursor) noexcept nogil:
         cursor.at -= (layout.size[dim] - 1) * layout.stride[dim] * cursor.array.itemsize
 
 
-cdef void pack(Cursor* cursor, Py_ssize_t n, char* buffer) noexcept nogil:
+cdef inline void copy_ends(char* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t rows,
+                           Py_ssize_t width, size_t piece) noexcept nogil:
+    """Copies rows of one to two pieces, as a first and a last piece. A constant `piece` makes each a single move."""
+    cdef Py_ssize_t row, last = width - piece
+    for row in range(rows):
+        memcpy(to + row * to_step, source + row * step, piece)
+        memcpy(to + row * to_step + last, source + row * step + last, piece)
+
+
+cdef void copy_rows(char* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t rows,
+                    Py_ssize_t width) noexcept nogil:
+    """Copies rows of `width` bytes, at least 2, in their order."""
+    cdef Py_ssize_t row
+    if width <= 4:
+        copy_ends(to, to_step, source, step, rows, width, 2)
+    elif width <= 8:
+        copy_ends(to, to_step, source, step, rows, width, 4)
+    elif width <= 16:
+        copy_ends(to, to_step, source, step, rows, width, 8)
+    elif width <= 32:
+        copy_ends(to, to_step, source, step, rows, width, 16)
+    elif width <= 64:
+        copy_ends(to, to_step, source, step, rows, width, 32)
+    elif width <= 128:
+        copy_ends(to, to_step, source, step, rows, width, 64)
+    else:
+        for row in range(rows):
+            memcpy(to + row * to_step, source + row * step, width)
+
+
+cdef inline Py_ssize_t move_rows(Cursor* cursor, Py_ssize_t n, char* buffer, bint packs) noexcept nogil:
+    """Packs or unpacks all the whole, evenly spaced short runs among the next n elements. Returns how many elements."""
+    cdef Layout* layout = &cursor.array.layout
+    cdef int outer = layout.ndim - 2
+    cdef Py_ssize_t length = cursor.left, itemsize = cursor.array.itemsize, column
+    if outer < 0 or length != layout.size[outer + 1] or not 1 < length < SHORT_RUN:
+        return 0
+    cdef Py_ssize_t rows = min(n // length, layout.size[outer] - cursor.index[outer])
+    cdef Py_ssize_t width = length * itemsize, step = layout.stride[outer] * itemsize
+    if rows < 2:
+        return 0
+    if cursor.step == itemsize and packs:
+        copy_rows(buffer, width, cursor.at, step, rows, width)
+    elif cursor.step == itemsize:
+        copy_rows(cursor.at, step, buffer, width, rows, width)
+    elif rows > length and packs:
+        for column in range(length):
+            copy_line(buffer + column * itemsize, width, cursor.at + column * cursor.step, step, rows, itemsize)
+    # Where rows overlap the last one counts, so only those that lie apart can be written column by column.
+    elif rows > length and step > (length - 1) * cursor.step:
+        for column in range(length):
+            copy_line(cursor.at + column * cursor.step, step, buffer + column * itemsize, width, rows, itemsize)
+    else:
+        return 0
+    cursor.index[outer] += rows - 1
+    cursor.at += (rows - 1) * step
+    skip(cursor, length)
+    return rows * length
+
+
+cdef inline void move(Cursor* cursor, Py_ssize_t n, char* buffer, bint packs) noexcept nogil:
     cdef Py_ssize_t part, itemsize = cursor.array.itemsize
     while n:
-        part = min(n, cursor.left)
-        copy_line(buffer, itemsize, skip(cursor, part), cursor.step, part, itemsize)
+        part = move_rows(cursor, n, buffer, packs)
+        if part == 0:
+            part = min(n, cursor.left)
+            if packs:
+                copy_line(buffer, itemsize, skip(cursor, part), cursor.step, part, itemsize)
+            else:
+                copy_line(skip(cursor, part), cursor.step, buffer, itemsize, part, itemsize)
         buffer += part * itemsize
         n -= part
+
+
+cdef void pack(Cursor* cursor, Py_ssize_t n, char* buffer) noexcept nogil:
+    move(cursor, n, buffer, True)
 
 
 cdef void unpack(Cursor* cursor, Py_ssize_t n, char* buffer) noexcept nogil:
-    cdef Py_ssize_t part, itemsize = cursor.array.itemsize
-    while n:
-        part = min(n, cursor.left)
-        copy_line(skip(cursor, part), cursor.step, buffer, itemsize, part, itemsize)
-        buffer += part * itemsize
-        n -= part
+    move(cursor, n, buffer, False)

@@ -1,0 +1,83 @@
+"""Wrong arguments end in a result or a TorchError, and a refused call changes nothing."""
+
+import operator
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from torchlegacy import TH, TorchError, torch
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_no_call_ends_badly(tmp_path):
+    # In a folder of its own, because a string given to a storage names a file.
+    command = [sys.executable, "-m", "tests.api.bad_calls", "1", "100"]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert done.stdout == ""
+    assert {"torchlegacy.TH.sort", "torchlegacy.torch.addmm", "Tensor.setitem"} <= set(done.stderr.split())
+
+
+@pytest.mark.parametrize("call", [lambda r, x: torch.mm(r, x, x), torch.cumsum, torch.sort, torch.diag])
+def test_an_input_whose_storage_has_shrunk_is_refused_before_the_result_is_resized(call):
+    result, x = torch.ones(1), torch.ones(3, 3)
+    x.storage().resize(4)
+    with pytest.raises(TorchError, match="needs 9 elements"):
+        call(result, x)
+    assert list(result) == [1]
+
+
+@pytest.mark.parametrize(
+    ("second_type", "call"),
+    [
+        ("i8", lambda first, second, x: torch.max(first, second, x, 1)),
+        ("i8", torch.sort),
+        ("i8", lambda first, second, x: TH.mode(first, second, x, 0, False)),
+        ("f8", torch.qr),
+        ("f8", lambda first, second, x: torch.gesv(second, first, x, x)),
+    ],
+)
+def test_a_result_that_cannot_grow_leaves_the_other_alone(second_type, call):
+    first = torch.ones(1)
+    with pytest.raises(TorchError, match="cannot grow"):
+        call(first, torch.from_numpy(np.zeros(1, second_type)), torch.eye(3))
+    assert list(first) == [1]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        float,
+        int,
+        abs,
+        operator.invert,
+        lambda x: x & x,
+        lambda x: 1 | x,
+        lambda x: x // 2,
+        lambda x: 5 % x,
+        lambda x: pow(x, 2, 3),
+        lambda x: operator.delitem(x, 1),
+        lambda x: operator.setitem(x.view(1, 1), (1, 1), x),
+        lambda x: torch.add(x, 1, "torch.ByteTensor"),
+        lambda x: torch.type(x, x),
+        lambda x: torch.CmdLine().option(),
+        lambda x: torch.MemoryFile().seek(offset=1),
+    ],
+)
+def test_what_torch7_does_not_have_is_a_torch_type_error(use):
+    with pytest.raises(TorchError) as caught:
+        use(torch.ByteTensor([ord("7")]))
+    assert isinstance(caught.value, TypeError)
+
+
+def test_a_type_error_in_a_callback_is_left_as_it_is():
+    with pytest.raises(TypeError) as caught:
+        torch.MemoryFile().writeObject(1, None, lambda: None)
+    assert not isinstance(caught.value, TorchError)
