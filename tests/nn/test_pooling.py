@@ -77,11 +77,17 @@ def test_a_cleared_copy_runs_again_in_float(make, sizes):
 @each_case
 def test_bad_input_is_refused(make, sizes):
     module, x = make(), torch.randn(*sizes)
-    for bad in (Table(x), 3, torch.Tensor(), torch.randn(2, 2, 2, 2, 2, 2), x.float()):
+    other_types = [] if isinstance(module, nn.PixelShuffle) else ["torch.FloatTensor"]
+    for bad in (Table(x), 3, torch.Tensor(), torch.randn(2, 2, 2, 2, 2, 2), *map(x.type, other_types)):
         with pytest.raises(TorchError):
             module.forward(bad)
     output = module.forward(x).clone()
-    for bad in (Table(output), torch.randn(output.nElement() + 1), output.narrow(output.dim(), 1, 1), output.float()):
+    for bad in (
+        Table(output),
+        torch.randn(output.nElement() + 1),
+        output.narrow(output.dim(), 1, 1),
+        *map(output.type, other_types),
+    ):
         with pytest.raises(TorchError):
             module.backward(x, bad)
 
@@ -149,7 +155,7 @@ def test_a_volume_index_has_a_byte_for_each_axis():
 
 
 def test_pixel_shuffle():
-    values = np.arange(2 * 18 * 2 * 5.0).reshape(2, 18, 2, 5)
+    values = np.arange(2 * 18 * 2 * 5).reshape(2, 18, 2, 5)
     expected = values.reshape(2, 2, 3, 3, 2, 5).transpose(0, 1, 4, 2, 5, 3).reshape(2, 2, 6, 15)
     assert_equal(nn.PixelShuffle(3).forward(tensor(values)), expected)
 

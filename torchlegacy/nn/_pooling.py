@@ -9,6 +9,7 @@ from torchlegacy._base.spelling import to_string
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._module import Module
+from torchlegacy.TH._pointwise import clone
 
 
 def given(value: Any, default: Any) -> Any:
@@ -44,7 +45,7 @@ class IndexedPooling(Pooling, typename=""):
         if not isinstance(self.indices, TensorBase):
             self.indices = kind.tensor_type()
         elif self.indices._kind is not kind:
-            self.indices = kind.tensor_type().resize(self.indices.size()).copy(self.indices)
+            self.indices = clone(self.indices, kind)
         return self.indices
 
     def clearState(self) -> Self:
@@ -320,7 +321,7 @@ class _Unpooling(Pooling, typename=""):
             self[name] = self.pooling[source]
 
     def _settings(self, input: Any) -> list[Any]:
-        if self.pooling.iwidth is None:
+        if self.pooling["iwidth"] is None:
             raise refusal(self, "its pooling has not run forward yet")
         self.pooling._indices_for(input)
         self.setParams()

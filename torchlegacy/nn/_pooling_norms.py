@@ -38,7 +38,7 @@ class SpatialSubSampling(_SubSampling):
         self.nInputPlane, self.kW, self.kH, self.dW, self.dH = nInputPlane, kW, kH, given(dW, 1), given(dH, 1)
         self._make_parameters(nInputPlane)
 
-    def _window(self) -> tuple[Any, ...]:
+    def _window(self) -> tuple[Any, Any, Any, Any]:
         return self.kW, self.kH, self.dW, self.dH
 
     def updateOutput(self, input: Any) -> Any:
@@ -91,7 +91,7 @@ class SpatialLPPooling(Sequential):
         self.add(SpatialAveragePooling(kW, kH, self.dW, self.dH)).add(nn.MulConstant(kW * kH))
         self.add(nn.Sqrt() if pnorm == 2 else nn.Power(1 / pnorm))
 
-    def _keep_parameters(self, *arguments: Any) -> None:
+    def _keep_parameters(self, *arguments: Any, **named: Any) -> None:
         """In old files the sums are a SpatialSubSampling, whose weights must stay as they are."""
 
     reset = accGradParameters = accUpdateGradParameters = _keep_parameters

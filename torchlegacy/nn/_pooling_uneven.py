@@ -111,8 +111,8 @@ class SpatialFractionalMaxPooling(_FractionalMaxPooling):
         super().__init__((poolSizeW, poolSizeH), (arg1, arg2))
 
     def updateOutput(self, input: Any) -> Any:
-        settings = self._settings(input)
-        THNN.SpatialFractionalMaxPooling_updateOutput(input, self.output, *settings, self._samples_for(input))
+        settings = [*self._settings(input), self._samples_for(input)]
+        THNN.SpatialFractionalMaxPooling_updateOutput(input, self.output, *settings)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -132,8 +132,8 @@ class VolumetricFractionalMaxPooling(_FractionalMaxPooling):
         super().__init__((poolSizeT, poolSizeW, poolSizeH), (arg1, arg2, arg3))
 
     def updateOutput(self, input: Any) -> Any:
-        settings = self._settings(input)
-        THNN.VolumetricFractionalMaxPooling_updateOutput(input, self.output, *settings, self._samples_for(input))
+        settings = [*self._settings(input), self._samples_for(input)]
+        THNN.VolumetricFractionalMaxPooling_updateOutput(input, self.output, *settings)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

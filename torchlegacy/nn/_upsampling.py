@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, Self
 
 from torchlegacy import THNN, torch
-from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import as_table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
@@ -142,7 +141,7 @@ class UpSampling(_Enlarging):
 
 
 class PixelShuffle(Module):
-    """Interleaves each r * r planes into one that is r times as high and as wide."""
+    """Interleaves each r * r planes into one that is r times as high and as wide. It takes any type."""
 
     _scratch = ("_intermediateShape", "_outShape", "_shuffleIn", "_shuffleOut")
 
@@ -160,10 +159,6 @@ class PixelShuffle(Module):
         r = int(r)
         return *batch, planes // (r * r), height * r, width * r
 
-    def _check_type(self, x: Any) -> None:
-        if x._kind is not self.output._kind:
-            raise TorchTypeError(f"expected a {self.output._typename}, got {describe(x)}", function=self._typename)
-
     def _paired(self, planes: Any, image: Any) -> list[tuple[Any, Any]]:
         """For each offset within a row, views of both as channel x row x row offset x column."""
         r = int(self.upscaleFactor)
@@ -175,7 +170,7 @@ class PixelShuffle(Module):
 
     def updateOutput(self, input: Any) -> Any:
         shape = self._output_shape(input)
-        self._check_type(input)
+        self.output = self.output.typeAs(input)
         for source, target in self._paired(input, self.output.resize(*shape)):
             target.copy(source)
         return self.output
@@ -186,7 +181,7 @@ class PixelShuffle(Module):
         shape = self._output_shape(input)
         if as_tensor(self, gradOutput)._shape != shape:
             raise refusal(self, f"expected size {'x'.join(map(str, shape))} for gradOutput, got {describe(gradOutput)}")
-        self._check_type(gradOutput)
+        self.gradInput = self.gradInput.typeAs(input)
         for target, source in self._paired(self.gradInput.resize(input.size()), gradOutput):
             target.copy(source)
         return self.gradInput
