@@ -155,13 +155,17 @@ def test_large_problems(dtype, shape, outputs, sliding):
     check_within_rounding(np.random.default_rng(0), dtype, shape, outputs, sliding)
 
 
-@settings(max_examples=25)
+@settings(max_examples=40)
 @given(generators)
-def test_winograd_on_any_edges(rng):
-    groups, (inputs, outputs) = int(rng.choice([1, 1, 2])), rng.choice([24, 32, 47, 70, 140], 2).tolist()
-    plane = rng.choice([[7, 7], [5, 75], [23, 6], [16, 16], [30, 33]]).tolist()
-    batch = int(rng.integers(1, 3 + 100_000 // (groups * (inputs + outputs) * plane[0] * plane[1])))
-    sliding = square(3, groups=groups)._replace(padding=tuple(rng.choice([-1, 0, 1, 1, 2, 7], 2).tolist()))
+def test_winograd_on_any_pieces_and_edges(rng):
+    groups, (inputs, outputs) = int(rng.choice([1, 1, 2])), rng.choice([31, 48, 62, 80, 140], 2).tolist()
+    sides = rng.choice([[3, 1], [3, 1], [3, 2], [4, 2], [2, 1], [4, 1], [5, 1], [5, 2], [6, 2], [7, 1], [1, 1]], 2)
+    kernel, stride = map(tuple, sides.T.tolist())
+    padding = tuple(rng.choice([-1, 0, 1, 1, 2, 7], 2).tolist())
+    places = rng.choice([[7, 8], [4, 75], [23, 8], [16, 16]])
+    plane = np.maximum((places - 1) * stride + kernel - 2 * np.array(padding) + rng.integers(0, stride), 1).tolist()
+    batch = int(rng.integers(2, 4 + 100_000 // (groups * (inputs + outputs) * plane[0] * plane[1])))
+    sliding = Sliding(kernel, stride, padding, (1, 1), None, groups)
     check_within_rounding(rng, "f4", (batch, groups * inputs, *plane), groups * outputs, sliding)
 
 

@@ -5,7 +5,7 @@ All tensors are contiguous, and a result lies apart from the others. `geometry` 
 
 from torchlegacy._kernels.cpu.convolution_direct cimport convolve_directly
 from torchlegacy._kernels.cpu.convolution_gemm cimport convolve_by_gemm
-from torchlegacy._kernels.cpu.convolution_winograd cimport convolve_by_winograd, winograd_pays
+from torchlegacy._kernels.cpu.convolution_winograd cimport convolve_by_winograd
 from torchlegacy._kernels.cpu.convolving cimport (
     AXES,
     IMAGE,
@@ -32,7 +32,7 @@ ctypedef fused real:
 cdef enum:
     LANES = 32
     # With so few output planes in a group, unfolding a patch costs more than using it.
-    FEW_OUTPUTS = 2
+    FEW_OUTPUTS = 4
 
 cdef struct Totals:
     char* planes
@@ -74,9 +74,9 @@ cdef int convolve(Pass which, TensorBase image, TensorBase output, TensorBase we
         c.bias = biases.data
     c.lattice.shifts = <Py_ssize_t*>shifts.data
     find_shifts(&c)
-    if allows_winograd and winograd_pays(&c):
-        return convolve_by_winograd(&c, which)
-    if c.outputs <= FEW_OUTPUTS:
+    if allows_winograd and convolve_by_winograd(&c, which):
+        return 0
+    if c.outputs <= (FEW_OUTPUTS // 2 if which == OUTPUT and c.groups == 1 else FEW_OUTPUTS):
         return convolve_directly(&c, which)
     return convolve_by_gemm(&c, which)
 

@@ -1,4 +1,4 @@
-"""Convolution without unfolding, vectorised along the places. For depthwise layers, and others with few output planes."""
+"""Convolution without unfolding, vectorised along the places, for groups with few output planes."""
 
 from libc.string cimport memset
 
@@ -41,8 +41,8 @@ cdef extern from "cpu/planewise.h" nogil:
 
 cdef enum:
     # Vectors of places whose windows are held at a time, unless a large kernel makes them take more than these bytes.
-    STRETCH_VECTORS = 32
-    STRETCH_BYTES = 1 << 18
+    STRETCH_VECTORS = 256
+    STRETCH_BYTES = 1 << 19
 
 cdef struct Job:
     Convolution c

@@ -37,7 +37,7 @@ cdef extern from "cpu/patches.h" nogil:
 cdef enum:
     PANEL_BYTES = 4 * VECTOR_BYTES
     # Rows of patches (planes times taps) in a block.
-    BLOCK_ROWS = 256
+    BLOCK_ROWS = 320
     # Places summed by one product of the weight's gradient. The odd vector keeps rows off the same cache sets.
     SPAN_BYTES = 1024 + 64
     MULTIPLY_ADDS_PER_WORK = 8
@@ -179,9 +179,10 @@ cdef void weight_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
         plane = item % job.blocks * job.planes
         planes = min(job.planes, c.inputs - plane)
         rows = planes * lattice.taps
+        result = weights_of_share(c, job.partials, share) + (weight_at(c, group * c.outputs, plane) - c.weight)
         place, end = share * job.share, min((share + 1) * job.share, c.batch * c.places)
         while place < end:
-            n, adds = min(width, end - place), place > share * job.share
+            n, adds = min(width, divide_up(even_step(end - place, width), lanes) * lanes, end - place), place > share * job.share
             for vector in range(divide_up(n, lanes)):
                 find_windows(lattice, place + vector * lanes, min(lanes, n - vector * lanes), <Window*>scratch)
                 unfold(lattice, <Window*>scratch, image_plane(c, group, plane), planes,
@@ -194,19 +195,21 @@ cdef void weight_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
                 step = product(c.code, rows, c.outputs, n, c.scale, matrix(patches, width, 1),
                                matrix(outputs.data, 1, outputs.row_stride), adds, matrix(sums, c.outputs, 1))
             else:
-                step = product(c.code, c.outputs, rows, n, c.scale, outputs, matrix(patches, 1, width), adds,
-                               matrix(sums, rows, 1))
+                step = product(c.code, c.outputs, rows, n, c.scale, outputs, matrix(patches, 1, width), 1,
+                               matrix(result, depth, 1))
             gemm(&step, scratch + job.gemm_at)
             place += n
         if job.transposed:
             transpose(scratch + job.outputs_at, rows * itemsize, sums, c.outputs * itemsize, c.outputs, rows, itemsize)
-        result = weights_of_share(c, job.partials, share) + (weight_at(c, group * c.outputs, plane) - c.weight)
-        add_rows(result, depth * itemsize, scratch + job.outputs_at if job.transposed else sums, rows * itemsize,
-                 c.outputs, rows, itemsize)
+            add_rows(result, depth * itemsize, scratch + job.outputs_at, rows * itemsize, c.outputs, rows, itemsize)
 
 
 cdef void cut_planes(Job* job, Py_ssize_t rows) noexcept:
-    job.planes = even_step(job.c.inputs, rows // job.c.lattice.taps)
+    cdef Py_ssize_t taps = job.c.lattice.taps, blocks = 1
+    # Blocks that number a power of two divide evenly among threads, and mostly hold whole vectors of rows.
+    while blocks * rows < job.c.inputs * taps:
+        blocks *= 2
+    job.planes = divide_up(job.c.inputs, blocks)
     job.blocks = divide_up(job.c.inputs, job.planes)
 
 
@@ -237,18 +240,22 @@ cdef int convolve_by_gemm(Convolution* c, Pass which) except -1:
     if which == IMAGE:
         if c.batch * c.groups * job.blocks < 4:
             cut_planes(&job, max(48, c.inputs * c.lattice.taps // 4))
-        # Whole images, and whole panels as far as may be.
-        job.share = even_step(c.batch, divide_up(c.batch, min(divide_up(TASKS, c.groups * job.blocks), panels)))
+        # Each share transposes its block of the weight again.
+        job.shares = min(divide_up(TASKS // 2, c.groups * job.blocks), panels)
+        job.share = divide_up(c.batch, job.shares)
         job.shares = divide_up(c.batch, job.share)
         items, rows = c.groups * job.blocks * job.shares, job.planes * c.lattice.taps
         size = lay_out(&job, PANEL_BYTES, c.outputs * PANEL_BYTES, rows * (c.outputs + lanes) * itemsize)
         return run_ranges(image_blocks, &job, items, work / items, size)
     rows = job.planes * c.lattice.taps
-    # gemm transposes its right factor and pads it to whole vectors: pick the side for which that costs less.
-    job.transposed = (rows + 8) * divide_up(c.outputs, lanes) < (c.outputs + 8) * divide_up(rows, lanes)
     job.shares = most_shares(c, c.groups * job.blocks, divide_up(places * itemsize, 2 * SPAN_BYTES))
     job.share = divide_up(places, job.shares * lanes) * lanes
     job.shares = divide_up(places, job.share)
+    # gemm transposes its right factor and pads it to whole vectors: pick the side for which that costs less.
+    job.transposed = (
+        (<double>job.share * (rows + 8) + 16 * rows) * divide_up(c.outputs, lanes)
+        < <double>job.share * (c.outputs + 8) * divide_up(rows, lanes)
+    )
     partials = allocate_partials(c, job.shares)
     job.partials = partials.data
     items = c.groups * job.blocks * job.shares

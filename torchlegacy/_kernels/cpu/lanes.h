@@ -133,8 +133,11 @@ static inline void tl_copy_rows(char* to, ptrdiff_t to_step, const char* from, p
     const ptrdiff_t whole = length & -TL_VECTOR_BYTES;
     const unsigned tail = TL_FIRST_WORDS((length - whole) / 4);
     for (; rows > 0; rows--, to += to_step, from += step) {
-        for (ptrdiff_t at = 0; at < whole; at += TL_VECTOR_BYTES)
+        for (ptrdiff_t at = 0; at < whole; at += TL_VECTOR_BYTES) {
+            __builtin_prefetch(from + at + 4 * step);
+            __builtin_prefetch(to + at + 4 * to_step, 1);
             tl_store_words(to + at, TL_FIRST_WORDS(TL_WORDS), *(const TlWords*)(from + at));
+        }
         if (tail) tl_store_words(to + whole, tail, tl_load_words(from + whole, tail));
     }
 }

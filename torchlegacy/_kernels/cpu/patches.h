@@ -114,6 +114,7 @@ TL_INLINE void tl_unfold_through(const TlLattice* lattice, const TlWindow* a, co
     for (plane += a->offset; planes > 0; planes--, plane += plane_step)
         for (ptrdiff_t t = 0; t < taps; t++, to += step) {
             const char* from = plane + shifts[t];
+            __builtin_prefetch(from + 1024, 0, 2);
             TlWords words = tl_shuffle_words(tl_load_words(from, a->inside[t]), a_order, a_places);
             if (both) words = tl_merge(words, tl_shuffle_words(tl_load_words(from + gap, b->inside[t]), b_order, b_places));
             *(TlWords*)to = merges ? tl_merge(words, *(TlWords*)to) : words;
