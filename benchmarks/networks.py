@@ -19,6 +19,18 @@ def _pass(name: str, shape: tuple[int, ...], ours: list[str], pytorch: list[str]
     )
 
 
+def _convolution(name: str, shape: tuple[int, ...], outputs: int, kernel: int, stride: int, padding: int) -> Workload:
+    ours, pytorch = (
+        ("SpatialFullConvolution", "ConvTranspose2d") if "full" in name else ("SpatialConvolution", "Conv2d")
+    )
+    return _pass(
+        f"{name} {kernel}x{kernel}/{stride} {shape[1]}-{outputs} at {shape[2]} x{shape[0]}",
+        shape,
+        [f"{ours}{(shape[1], outputs, kernel, kernel, stride, stride, padding, padding)}"],
+        [f"{pytorch}{(shape[1], outputs, kernel, stride, padding)}"],
+    )
+
+
 LAYERS = [
     _pass(
         "conv 3x3 64ch 56x56 x8",
@@ -64,3 +76,12 @@ def _step(name: str, model: str) -> Workload:
 
 
 TRAINING = [_step("ResNet-18 224x224 x8", "resnet18"), _step("LSTM 2x128, 50 steps x50", "lstm")]
+
+CONVOLUTIONS = [
+    *[_convolution("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 64 << n, 3, 1, 1) for n in (1, 2, 3)],
+    *[_convolution("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 128 << n, k, 2, k // 2) for k in (3, 1) for n in range(3)],
+    _convolution("DCGAN", (32, 3, 64, 64), 64, 4, 2, 1),
+    *[_convolution("DCGAN", (32, 64 << n, 32 >> n, 32 >> n), 128 << n, 4, 2, 1) for n in range(3)],
+    *[_convolution("DCGAN full", (32, 512 >> n, 4 << n, 4 << n), 256 >> n, 4, 2, 1) for n in range(3)],
+    _convolution("DCGAN full", (32, 64, 32, 32), 3, 4, 2, 1),
+]

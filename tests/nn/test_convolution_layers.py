@@ -100,7 +100,7 @@ def test_bad_input_is_refused_and_changes_nothing(make, shape):
         with pytest.raises(TorchError):
             module.forward(x)
     assert module.output.equal(y)
-    assert not np.any(module.gradWeight)
+    assert not np.asarray(module.gradWeight).any()
 
 
 @each_layer
@@ -108,7 +108,7 @@ def test_the_input_gradient_can_be_turned_off(make, shape):
     module, x = make(), random(*shape)
     module.gradInput = None
     assert module.backward(x, module.forward(x)) is None
-    assert np.any(module.gradWeight)
+    assert np.asarray(module.gradWeight).any()
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 from torchlegacy import THNN, torch
@@ -34,9 +35,12 @@ class Convolution(Module, typename=""):
     def _fan_in(self) -> float:
         raise NotImplementedError
 
+    def _check_sizes(self, *sizes: Any) -> None:
+        if not all(isinstance(size, Real) and not size < 1 for size in sizes):
+            raise refusal(self, f"expected positive numbers of planes and kernel sizes, got {sizes}")
+
     def _make_parameters(self, weight: tuple[float, ...], bias: tuple[float, ...]) -> None:
-        if not all(isinstance(size, int | float) and size >= 1 for size in weight):
-            raise refusal(self, f"expected positive sizes for the weight, got {'x'.join(map(str, weight))}")
+        self._check_sizes(*weight)
         self.weight, self.gradWeight = torch.Tensor(*weight), torch.zeros(*weight)
         self.bias, self.gradBias = torch.Tensor(*bias), torch.zeros(*bias)
         self.reset()
@@ -145,6 +149,7 @@ class ImageConvolution(PlaneConvolution, typename=""):
         self.nInputPlane, self.nOutputPlane, self.kW, self.kH = nInputPlane, nOutputPlane, kW, kH
         self._set("d", (dW, dH), 1)
         self._set("pad", (padW, padH), 0, inherits=True)
+        self._check_sizes(nInputPlane, nOutputPlane, kW, kH)
         self._make_parameters(*self._parameter_shapes())
 
     def _parameter_shapes(self) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -17,6 +17,7 @@ class TemporalConvolution(Convolution):
         super().__init__()
         self.inputFrameSize, self.outputFrameSize = inputFrameSize, outputFrameSize
         self.kW, self.dW = kW, or_else(dW, 1)
+        self._check_sizes(inputFrameSize, outputFrameSize, kW)
         self._make_parameters((outputFrameSize, inputFrameSize * kW), (outputFrameSize,))
 
     def _fan_in(self) -> float:

@@ -182,7 +182,8 @@ cdef void weight_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
         result = weights_of_share(c, job.partials, share) + (weight_at(c, group * c.outputs, plane) - c.weight)
         place, end = share * job.share, min((share + 1) * job.share, c.batch * c.places)
         while place < end:
-            n, adds = min(width, divide_up(even_step(end - place, width), lanes) * lanes, end - place), place > share * job.share
+            n = min(divide_up(even_step(end - place, width), lanes) * lanes, end - place)
+            adds = place > share * job.share
             for vector in range(divide_up(n, lanes)):
                 find_windows(lattice, place + vector * lanes, min(lanes, n - vector * lanes), <Window*>scratch)
                 unfold(lattice, <Window*>scratch, image_plane(c, group, plane), planes,

@@ -145,14 +145,15 @@ cdef void keep_kernels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* sc
     cdef Job* job = <Job*>shared
     cdef Py_ssize_t item, panels = divide_up(job.outputs, PANEL)
     for item in range(start, stop):
-        transform_kernels(job, job.kept + item * points_size(job.points, job.depth, PANEL), item // (job.layers * panels),
-                          item // job.layers % panels, item % job.layers)
+        transform_kernels(job, job.kept + item * points_size(job.points, job.depth, PANEL),
+                          item // (job.layers * panels), item // job.layers % panels, item % job.layers)
 
 
 cdef void convolve_tiles(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     """An item is a block of tiles for a strip of one group's output planes."""
     cdef Job* job = <Job*>shared
-    cdef Py_ssize_t layer_size = points_size(job.points, job.tile_block, job.depth), kernels_size = points_size(job.points, job.depth, PANEL)
+    cdef Py_ssize_t layer_size = points_size(job.points, job.tile_block, job.depth)
+    cdef Py_ssize_t kernels_size = points_size(job.points, job.depth, PANEL)
     cdef float* images = <float*>scratch
     cdef float* sums = images + job.layers * layer_size
     cdef float* kernels = sums + points_size(job.slots, job.tile_block, PANEL)
@@ -271,8 +272,8 @@ cdef int convolve(Job* job, double work) except -1:
         job.kept = <float*>(kept.data + (-<size_t>kept.data) % 64)
         run_ranges(keep_kernels, job, items, size)
     items = groups * job.tile_blocks * job.strips
-    size = job.layers * points_size(job.points, job.tile_block, job.depth) + points_size(job.slots, job.tile_block, PANEL)
-    size += points_size(job.points, job.depth, PANEL)
+    size = job.layers * points_size(job.points, job.tile_block, job.depth)
+    size += points_size(job.slots, job.tile_block, PANEL) + points_size(job.points, job.depth, PANEL)
     return run_ranges(convolve_tiles, job, items, work / items, 4 * size)
 
 
