@@ -9,21 +9,24 @@ from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
 from torchlegacy.optim._numbers import divide, root
-from torchlegacy.optim._problem import Objective, Problem
+from torchlegacy.optim._problem import Fields, Objective, Problem
+from torchlegacy.TH._chains import Call, run_in_turn
+from torchlegacy.TH._elementwise import cmul, mul, plus
 from torchlegacy.TH._pointwise import Pointwise
 
 Result = tuple[Any, Table]
 
+_add_scaled = Pointwise("arithmetic.add_scaled")
 _blend = Pointwise("descent.blend")
 _blend_square = Pointwise("descent.blend_square")
 _add_over_root = Pointwise("descent.add_over_root")
 
 
-def _decayed(problem: Problem, x: Any) -> tuple[Any, Any]:
-    """The loss, and the gradient with the weight decay."""
+def _evaluate(problem: Problem, x: Any) -> tuple[Any, Any, list[Call]]:
+    """The loss, the gradient, and the first calls of the update: those that add the weight decay to the gradient."""
     decay = problem.config.number("weightDecay", 0)
     loss, gradient = problem.evaluate(x)
-    return loss, gradient.add(decay, x) if decay else gradient
+    return loss, gradient, [(_add_scaled, gradient, gradient, x, decay)] if decay else []
 
 
 def _annealed(problem: Problem, counter: str) -> tuple[float, float]:
@@ -40,8 +43,13 @@ def _factors(problem: Problem, name: str, x: Any) -> Any:
     return factors
 
 
-def _weighted(problem: Problem, space: str, factors: Any, values: Any) -> Any:
-    return values if factors is None else problem.state.space(space, values).copy(factors).cmul(values)
+def _weighted(calls: list[Call], state: Fields, space: str, factors: Any, values: Any) -> Any:
+    """Adds a call that multiplies the values by the factors, if there are any. Returns where the products will be."""
+    if factors is None:
+        return values
+    products = state.space(space, values).copy(factors)
+    calls.append((cmul, products, products, values))
+    return products
 
 
 def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
@@ -59,17 +67,23 @@ def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     rates = _factors(problem, "learningRates", x)
     decays = None if config.number("weightDecay", 0) else _factors(problem, "weightDecays", x)
     rate, steps = _annealed(problem, "evalCounter")
-    loss, direction = _decayed(problem, x)
+    loss, gradient, calls = _evaluate(problem, x)
     if decays is not None:
-        direction.add(_weighted(problem, "decayParameters", decays, x))
+        pull = _weighted(calls, state, "decayParameters", decays, x)
+        calls.append((plus, gradient, gradient, pull))
+    direction = gradient
     if momentum:
-        if state["dfdx"] is None:
-            velocity = state["dfdx"] = direction.clone()
+        is_first, velocity = state["dfdx"] is None, state.tensor("dfdx", gradient)
+        if is_first:
+            calls.append((mul, velocity, gradient, 1))
         else:
-            velocity = state.tensor("dfdx", x)
-            _blend(velocity, velocity, direction, momentum, 1 - dampening)
-        direction = direction.add(momentum, velocity) if nesterov else velocity
-    x.add(-rate, _weighted(problem, "deltaParameters", rates, direction))
+            calls.append((_blend, velocity, velocity, gradient, momentum, 1 - dampening))
+        if nesterov:
+            calls.append((_add_scaled, gradient, gradient, velocity, momentum))
+        else:
+            direction = velocity
+    direction = _weighted(calls, state, "deltaParameters", rates, direction)
+    run_in_turn([*calls, (_add_scaled, x, x, direction, -rate)])
     state["evalCounter"] = steps + 1
     return x, Table(loss)
 
@@ -88,11 +102,13 @@ def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     rate, steps = _annealed(problem, "evalCounter")
     if state["dfdx"] is not None:
         x.add(momentum, state.tensor("dfdx", x))
-    loss, gradient = _decayed(problem, x)
-    velocity, direction = state.tensor("dfdx", gradient), _weighted(problem, "deltaParameters", rates, gradient)
-    _blend(velocity, velocity, direction, momentum, -rate)
+    loss, gradient, calls = _evaluate(problem, x)
+    velocity, direction = state.tensor("dfdx", gradient), _weighted(calls, state, "deltaParameters", rates, gradient)
+    run_in_turn(
+        [*calls, (_blend, velocity, velocity, direction, momentum, -rate), (_add_scaled, x, x, direction, -rate)]
+    )
     state["evalCounter"] = steps + 1
-    return x.add(-rate, direction), Table(loss)
+    return x, Table(loss)
 
 
 def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
@@ -105,12 +121,13 @@ def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Re
     config, state = problem.config, problem.state
     beta1, beta2, epsilon = config.number("beta1", 0.9), config.number("beta2", 0.999), config.number("epsilon", 1e-8)
     rate, steps = _annealed(problem, "t")
-    loss, gradient = _decayed(problem, x)
+    loss, gradient, calls = _evaluate(problem, x)
     mean, square = state.tensor("m", gradient), state.tensor("v", gradient)
     steps = state["t"] = steps + 1
-    _blend(mean, mean, gradient, beta1, 1 - beta1)
-    _blend_square(square, square, gradient, beta2, 1 - beta2)
-    _add_over_root(x, x, mean, square, -divide(rate * root(1 - beta2**steps), 1 - beta1**steps), epsilon)
+    rate = divide(rate * root(1 - beta2**steps), 1 - beta1**steps)
+    calls.append((_blend, mean, mean, gradient, beta1, 1 - beta1))
+    calls.append((_blend_square, square, square, gradient, beta2, 1 - beta2))
+    run_in_turn([*calls, (_add_over_root, x, x, mean, square, -rate, epsilon)])
     return x, Table(loss)
 
 
@@ -123,11 +140,11 @@ def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> 
     config, state = problem.config, problem.state
     beta1, beta2, epsilon = config.number("beta1", 0.9), config.number("beta2", 0.999), config.number("epsilon", 1e-38)
     rate, steps = config.number("learningRate", 2e-3), state.number("t", 0) + 1
-    loss, gradient = _decayed(problem, x)
+    loss, gradient, calls = _evaluate(problem, x)
     mean, peak = state.tensor("m", gradient), state.tensor("u", gradient)
     state["t"] = steps
-    _blend(mean, mean, gradient, beta1, 1 - beta1)
-    peak.mul(beta2).cmax(torch.abs(gradient).add(epsilon))
+    run_in_turn([*calls, (_blend, mean, mean, gradient, beta1, 1 - beta1), (mul, peak, peak, beta2)])
+    peak.cmax(torch.abs(gradient).add(epsilon))
     return x.addcdiv(-divide(rate, 1 - beta1**steps), mean, peak), Table(loss)
 
 
@@ -146,11 +163,12 @@ def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     config = problem.config
     rate, alpha = config.number("learningRate", 1e-2), config.number("alpha", 0.99)
     epsilon, start = config.number("epsilon", 1e-8), config.number("initialMean", 0)
-    loss, gradient = _decayed(problem, x)
+    loss, gradient, calls = _evaluate(problem, x)
     square = problem.state.tensor("m", gradient, start)
     _keep_for_torch7(problem, x, "tmp")
-    _blend_square(square, square, gradient, alpha, 1 - alpha)
-    return _add_over_root(x, x, gradient, square, -rate, epsilon), Table(loss)
+    calls.append((_blend_square, square, square, gradient, alpha, 1 - alpha))
+    run_in_turn([*calls, (_add_over_root, x, x, gradient, square, -rate, epsilon)])
+    return x, Table(loss)
 
 
 def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
@@ -162,11 +180,13 @@ def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     if config is None and state is None:
         print("no state table, ADAGRAD initializing")
     rate, steps = _annealed(problem, "evalCounter")
-    loss, gradient = _decayed(problem, x)
-    squares = problem.state.tensor("paramVariance", gradient).addcmul(gradient, gradient)
+    loss, gradient, calls = _evaluate(problem, x)
+    squares = problem.state.tensor("paramVariance", gradient)
     _keep_for_torch7(problem, x, "paramStd")
     problem.state["evalCounter"] = steps + 1
-    return _add_over_root(x, x, gradient, squares, -rate, 1e-10), Table(loss)
+    calls.append((_blend_square, squares, squares, gradient, 1, 1))
+    run_in_turn([*calls, (_add_over_root, x, x, gradient, squares, -rate, 1e-10)])
+    return x, Table(loss)
 
 
 def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
@@ -179,9 +199,9 @@ def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -
         print("no state table, ADADELTA initializing")
     config, state = problem.config, problem.state
     rho, epsilon, steps = config.number("rho", 0.9), config.number("eps", 1e-6), state.number("evalCounter", 0)
-    loss, gradient = _decayed(problem, x)
+    loss, gradient, calls = _evaluate(problem, x)
     square, step_square = state.tensor("paramVariance", gradient), state.tensor("accDelta", gradient)
-    _blend_square(square, square, gradient, rho, 1 - rho)
+    run_in_turn([*calls, (_blend_square, square, square, gradient, rho, 1 - rho)])
     spread = state.space("paramStd", square).add(square, epsilon).sqrt()
     step = state.space("delta", square).add(step_square, epsilon).sqrt().cdiv(spread).cmul(gradient)
     _blend_square(step_square, step_square, step, rho, 1 - rho)
