@@ -54,7 +54,7 @@ def assert_matches(got, want, tolerance, path):
         assert_numbers(np.ravel(got), np.array(want["data"], DTYPES[want[family]]), tolerance, path)
 
 
-@pytest.mark.parametrize("case", recorded_cases())
+@pytest.mark.parametrize("case", list(recorded_cases()))
 def test_case(case):
     torch.manualSeed(0)
     packages = set(re.findall(r"\b(\w+)\.", case["python"])) & set(torchlegacy.__all__)
