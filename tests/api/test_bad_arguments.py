@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from torchlegacy import TH, TorchError, torch
+from torchlegacy import TH, Table, TorchError, torch
 
 ROOT = Path(__file__).parents[2]
 
@@ -67,6 +67,9 @@ def test_a_result_that_cannot_grow_leaves_the_other_alone(second_type, call):
         lambda x: operator.setitem(x.view(1, 1), (1, 1), x),
         lambda x: torch.add(x, 1, "torch.ByteTensor"),
         lambda x: torch.type(x, x),
+        lambda x: torch.Tensor(size=3),
+        lambda x: torch.DiskFile(),
+        lambda x: torch.include(1, x),
         lambda x: torch.CmdLine().option(),
         lambda x: torch.MemoryFile().seek(offset=1),
     ],
@@ -81,3 +84,14 @@ def test_a_type_error_in_a_callback_is_left_as_it_is():
     with pytest.raises(TypeError) as caught:
         torch.MemoryFile().writeObject(1, None, lambda: None)
     assert not isinstance(caught.value, TorchError)
+
+
+def test_saving_in_the_order_of_pytorch_gets_a_hint(tmp_path):
+    with pytest.raises(TorchError, match="file name first"):
+        torch.save(torch.ones(1), tmp_path / "x.t7")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_array_is_no_key():
+    with pytest.raises(TorchError, match="cannot be the key"):
+        Table()[np.ones(2)] = 1

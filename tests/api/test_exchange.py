@@ -136,3 +136,11 @@ def test_data_is_a_checked_pointer():
     assert torch.Tensor().data() is None
     x.resize(10_000)
     assert pointer[1] == 4
+
+
+def test_numpy_functions_that_share_a_name_with_a_method():
+    x = torch.range(1, 6).view(1, 2, 3)
+    assert (np.sum(x), np.mean(x), np.max(x), np.size(x)) == (21, 3.5, 6, 6)
+    assert np.squeeze(x).shape == (2, 3)
+    assert np.concatenate([x, x]).shape == (2, 2, 3)
+    assert np.sum(x, axis=(0, 1)).tolist() == [5, 7, 9]

@@ -37,6 +37,10 @@ def test_an_end_of_a_range_may_be_nil():
     assert list(x[[3, None]]) == [3]
 
 
+def test_a_dict_indexes_as_a_table_does():
+    assert list(torch.range(1, 6).view(2, 3)[{1: 2, 2: {1: 2, 2: 3}}]) == [5, 6]
+
+
 def test_element_size_needs_no_object():
     assert (torch.FloatTensor.elementSize(), torch.ShortStorage.elementSize(), torch.Tensor().elementSize()) == (
         4,

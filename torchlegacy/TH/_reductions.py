@@ -47,11 +47,20 @@ def reduce_along(name: str, result: TensorBase, x: TensorBase, dim: int, keepdim
         drop_dim(result, dim)
 
 
-def check_pair(values: TensorBase, indices: TensorBase, shape: tuple[int, ...]) -> None:
+def _check_pair(values: TensorBase, indices: TensorBase, shape: tuple[int, ...]) -> None:
     """Fails before the values are resized, if the indices cannot be."""
     if values is indices:
         raise TorchValueError("the values and the indices need tensors of their own")
     views.reserve(indices, shape)
+
+
+def prepare_pair(values: TensorBase, indices: TensorBase, x: TensorBase, shape: tuple[int, ...]) -> TensorBase:
+    """Resizes both results or neither, and returns x as it was."""
+    _check_pair(values, indices, shape)
+    kept = views.alias(x) if x is values or x is indices else x
+    views.resize(values, shape)
+    views.resize(indices, shape)
+    return kept
 
 
 def pick_along(
@@ -59,12 +68,15 @@ def pick_along(
 ) -> None:
     """Runs a kernel that picks one element of each slice, and tells where it stood."""
     shape = with_size(x._shape, dim, 1)
-    check_pair(values, indices, indices._shape if not keepdim and _lacks_only(dim, indices, x) else shape)
-    x = _prepare_reduced(indices, _prepare_reduced(values, x, dim, keepdim), dim, keepdim)
-    kernel(values, indices, x, dim, *options)
-    if not keepdim:
-        drop_dim(values, dim)
-        drop_dim(indices, dim)
+    if keepdim:
+        kernel(values, indices, prepare_pair(values, indices, x, shape), dim, *options)
+        return
+    _check_pair(values, indices, indices._shape if _lacks_only(dim, indices, x) else shape)
+    kernel(
+        values, indices, _prepare_reduced(indices, _prepare_reduced(values, x, dim, False), dim, False), dim, *options
+    )
+    drop_dim(values, dim)
+    drop_dim(indices, dim)
 
 
 def sum_all(x: TensorBase) -> Any:

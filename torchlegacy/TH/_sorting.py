@@ -13,18 +13,13 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.TH._declare import declare
 from torchlegacy.TH._pointwise import clone
-from torchlegacy.TH._reductions import check_dim, check_not_empty, check_pair, pick_along
-from torchlegacy.TH._results import prepare, with_size
+from torchlegacy.TH._reductions import check_dim, check_not_empty, pick_along, prepare_pair
+from torchlegacy.TH._results import with_size
 
 
 def _check_k(k: int, least: int, size: int) -> None:
     if not least <= k <= size:
         raise TorchIndexError(f"k must be from {least} to {size}, the size of the dimension, got {k}")
-
-
-def _prepare_both(values: TensorBase, indices: TensorBase, x: TensorBase, shape: tuple[int, ...]) -> TensorBase:
-    check_pair(values, indices, shape)
-    return prepare(indices, shape, *prepare(values, shape, x))[0]
 
 
 def sort_along(
@@ -38,7 +33,7 @@ def sort_along(
     base: int = 0,
 ) -> None:
     check_dim(x, dim)
-    x = _prepare_both(values, indices, x, x._shape)
+    x = prepare_pair(values, indices, x, x._shape)
     x._kind.kernels.sorting.sort(values, indices, x, dim, descending, nan_last, base)
 
 
@@ -58,7 +53,7 @@ def top_along(
     check_dim(x, dim)
     shape = x._shape
     _check_k(k, least_k, shape[dim])
-    x = _prepare_both(values, indices, x, with_size(shape, dim, k) if k else ())
+    x = prepare_pair(values, indices, x, with_size(shape, dim, k) if k else ())
     if k:
         x._kind.kernels.sorting.topk(values, indices, x, dim, largest, in_order, nan_last, base)
 
@@ -104,7 +99,7 @@ def _sort_any(values: TensorBase, indices: TensorBase, x: TensorBase, dim: int, 
     if x._count or dim:
         sort_along(values, indices, x, dim, descending)
     else:
-        _prepare_both(values, indices, x, ())
+        prepare_pair(values, indices, x, ())
 
 
 _PAIR = "values!, indices!: LongTensor, x"

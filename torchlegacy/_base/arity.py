@@ -11,6 +11,9 @@ from torchlegacy._base.errors import TorchTypeError
 
 
 def with_checked_arity(function: Callable[..., Any]) -> Callable[..., Any]:
+    if hasattr(function, "_checks_arity"):
+        return function
+
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
@@ -21,7 +24,8 @@ def with_checked_arity(function: Callable[..., Any]) -> Callable[..., Any]:
                 raise TorchTypeError(str(error)) from None
             raise
 
-    return function if function.__code__ is call.__code__ else call
+    vars(call)["_checks_arity"] = True
+    return call
 
 
 def check_arity_of_methods(cls: type) -> None:

@@ -24,9 +24,9 @@ cdef inline object normal_key(key):
         return TRUE_KEY if key else FALSE_KEY
     if isinstance(key, float):
         return int(key) if key.is_integer() else float(key)
-    if hasattr(type(key), "__index__"):
-        return as_index(key)
     try:
+        if hasattr(type(key), "__index__"):
+            return as_index(key)
         hash(key)
     except TypeError:
         raise TorchTypeError(f"a {type(key).__name__} cannot be the key of a Table") from None

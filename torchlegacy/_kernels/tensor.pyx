@@ -24,6 +24,7 @@ from torchlegacy._kernels.storage cimport export_buffer, kind_of_class, new_stor
 
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.table import as_table
 
 
 @cython.no_gc
@@ -35,9 +36,11 @@ cdef class TensorBase:
         self.kind = kind_of_class(self)
         self.contiguous = True
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, **keywords):
         cdef Layout layout
         try:
+            if keywords:
+                raise TorchTypeError("arguments are given by position, as in Torch7")
             if read_plain_sizes(&layout, self.kind, arguments):
                 place(self, None, 0, &layout)
             else:
@@ -238,6 +241,8 @@ cdef tuple entries_of(TensorBase x, key):
         if len(key) != x.layout.ndim or x.count == 0:
             raise TorchIndexError(f"{len(key)} indices cannot name an element of a tensor of size {size_text(x)}")
         return tuple(key)
+    if isinstance(key, dict):
+        key = as_table(key)
     return tuple(key) if isinstance(key, (Table, tuple)) else (key,)
 
 
@@ -255,9 +260,10 @@ cdef Py_ssize_t narrow_to_range(Py_ssize_t* size, entry, int dim) except -1:
         if entry != slice(None):
             raise TorchTypeError("only the slice `:` is accepted; write a range as x[[first, last]], both included")
         return 0
-    if not isinstance(entry, (list, Table, tuple)):
-        raise TorchTypeError(f"an index must be a number, a range or a mask, got {type_of(entry)}")
-    cdef list ends = list(entry)
+    if not isinstance(entry, (list, Table, tuple, dict)):
+        found = type(entry).__name__ if type_of(entry) == "userdata" else type_of(entry)
+        raise TorchTypeError(f"an index must be a number, a range or a mask, got {found}")
+    cdef list ends = list(as_table(entry) if isinstance(entry, dict) else entry)
     if not ends:
         return 0
     if len(ends) > 2:

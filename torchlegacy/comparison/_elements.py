@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Tolerance(NamedTuple):
     @classmethod
     def checked(cls, rtol: float | None, atol: float | None, exact: bool) -> Tolerance:
         for name, value in (("rtol", rtol), ("atol", atol)):
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            if value is not None and not (isinstance(value, Real) and 0 <= _plain(value) <= sys.float_info.max):
                 raise TorchValueError(f"{name} must be a finite number that is not negative, got {value!r}")
             if value is not None and exact:
                 raise TorchValueError(f"exact cannot be combined with {name}")

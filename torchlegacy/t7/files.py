@@ -294,7 +294,7 @@ class DiskFile(File):
 
     _name: str
 
-    def __new__(cls, name: Any, mode: str | None = None, quiet: bool | None = False) -> Any:
+    def __new__(cls, name: Any = None, mode: str | None = None, quiet: bool | None = False) -> Any:
         file = super().__new__(cls)
         try:
             file._open(name, mode)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.registry import typename
 from torchlegacy.t7 import sniffing
 from torchlegacy.t7.files import File, checked_path, open_path
 from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError, system_error
@@ -60,7 +61,8 @@ def check_options(mode: Any, referenced: Any, *modes: str) -> None:
 def is_file_object(value: Any, method: str) -> bool:
     if isinstance(value, io.TextIOBase):
         raise TorchTypeError("expected a file opened in binary mode, got one in text mode")
-    return callable(getattr(value, method, None))
+    # Tensors and modules have `read` and `write` too.
+    return callable(getattr(value, method, None)) and not typename(value)
 
 
 def _load(source: Any, mode: Any, referenced: Any, max_depth: int, max_bytes: int, everything: bool) -> list[Any]:

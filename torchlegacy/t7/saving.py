@@ -11,7 +11,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from torchlegacy._base.errors import TorchError
+from torchlegacy._base.errors import TorchError, TorchTypeError
+from torchlegacy._base.registry import type_of
 from torchlegacy.t7.files import File, checked_path
 from torchlegacy.t7.format import Dialect, system_error
 from torchlegacy.t7.loading import check_options, is_file_object
@@ -25,7 +26,10 @@ def save(filename: Any, object: Any = None, mode: str | None = None, referenced:
     With `referenced=False`, an object that is reached twice is written twice.
     """
     check_options(mode, referenced, "binary", "ascii")
-    path = None if is_file_object(filename, "write") else checked_path(filename)
+    is_stream = is_file_object(filename, "write")
+    if isinstance(object, str | os.PathLike) and not (is_stream or isinstance(filename, str | bytes | os.PathLike)):
+        raise TorchTypeError(f"expected the file name first and then the object, got {type_of(filename)} first")
+    path = None if is_stream else checked_path(filename)
     try:
         with io.BufferedWriter(BorrowedStream(filename)) if path is None else replacing(path) as stream:
             file = write_to(stream, object, mode, referenced is not False)
@@ -35,7 +39,7 @@ def save(filename: Any, object: Any = None, mode: str | None = None, referenced:
         reason = OSError(error.errno, os.strerror(error.errno)) if error.errno else error
         raise system_error("cannot save" if path is None else f"cannot save {path!r}", reason) from None
     if places := file._writer.python_functions:
-        warnings.warn(f"a file cannot keep the code of a Python function, as at {places[0]}", stacklevel=2)
+        warnings.warn(f"a file cannot keep the code of a Python function, as at {places[0]}", stacklevel=3)
 
 
 def write_to(stream: Any, value: Any, mode: str | None, referenced: bool = True) -> File:

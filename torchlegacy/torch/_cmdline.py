@@ -129,7 +129,7 @@ class CmdLine(TorchObject):
         if parts or options:
             # After arguments alone Torch7 leaves a separator, and existing folders have it in their names.
             parts += sorted(options, key=encode) or [""]
-        return self.argseparator.join([prefix or "", *parts])
+        return self.argseparator.join([to_string(prefix or ""), *parts])
 
     def silent(self) -> None:
         """Makes what is logged go to the log alone."""

@@ -64,6 +64,16 @@ def __array__(self: Tensor | Storage, dtype: Any = None, copy: bool | None = Non
     return np.array(memoryview(self), dtype=dtype, copy=copy)
 
 
+@method_of(Tensor, Storage)
+def __array_function__(self: Tensor | Storage, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+    # `numpy.sum(x)` and its kin would otherwise call the legacy method of that name, with NumPy's arguments.
+    def converted(value: Any) -> Any:
+        return __array__(value) if isinstance(value, Tensor | Storage) else value
+
+    undispatched = getattr(function, "__wrapped__", function)
+    return undispatched(*map(converted, arguments), **{name: converted(value) for name, value in keywords.items()})
+
+
 @publish
 def from_dlpack(source: Any) -> torch.Tensor:
     """A tensor on the memory of a PyTorch tensor on the CPU, or of anything else that has `__dlpack__`."""

@@ -60,7 +60,7 @@ def deserializeFromStorage(storage: Any, mode: str | None = None) -> Any:
     return t7.load(io.BytesIO(memoryview(storage)), mode)
 
 
-def checked_file(file: Any, function: str) -> t7.File:
+def checked_file(file: Any, function: str) -> Any:
     if not isinstance(file, t7.File):
         raise TorchTypeError(f"expected a torch.File, got {type_of(file)}", function=function)
     return file

@@ -84,6 +84,8 @@ def packageLuaPath(name: str | None = None) -> str | None:
 @publish
 def include(package: str, file: str) -> None:
     """Imports the port of a package's file: `include("rnn", "LSTM.lua")` is `import rnn.LSTM`."""
+    if not (isinstance(package, str) and package.partition(".")[0] and isinstance(file, str)):
+        raise TorchTypeError(f"expected the names of a package and a file, got {package!r} and {file!r}")
     name = f"{package}.{os.path.splitext(file)[0].replace('/', '.')}"
     try:
         importlib.import_module(name)

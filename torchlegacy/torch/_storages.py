@@ -93,4 +93,4 @@ ignore_surplus(Storage, "size resize fill copy totable")
 # Torch7 also answers without an object: `torch.FloatTensor.elementSize()`.
 for _kind in KINDS.values():
     for _class in (_kind.tensor_type, _kind.storage_type):
-        _class.elementSize = staticmethod(lambda *_, size=_kind.itemsize: size)  # type: ignore[attr-defined]
+        _class.elementSize = staticmethod(lambda *_, size=_kind.itemsize: size)
