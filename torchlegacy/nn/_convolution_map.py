@@ -22,9 +22,15 @@ class MappedConvolution(Convolution, typename=""):
         self.nInputPlane, self.nOutputPlane = [int(conMatrix.select(2, end).max()) for end in (1, 2)]
         self._make_parameters((conMatrix.size(1), kH, kW), (self.nOutputPlane,))
 
+    def _draw(self, values: Any, low: float, high: float) -> None:
+        if values is not None:
+            values.uniform(low, high)
+
     def reset(self, stdv: Any = None) -> Any:
         if stdv is not None:
-            return super().reset(stdv)
+            self._draw(self.weight, -stdv * math.sqrt(3), stdv * math.sqrt(3))
+            self._draw(self.bias, -stdv * math.sqrt(3), stdv * math.sqrt(3))
+            return
         targets = list(self.connTable.select(2, 2).totable())
         counts = Counter(targets)
 
@@ -34,8 +40,8 @@ class MappedConvolution(Convolution, typename=""):
             return -bound, bound
 
         for index, target in enumerate(targets, 1):
-            self.weight[index].uniform(*bounds(target))
-        for plane in range(1, self.bias.size(1) + 1):
+            self._draw(self.weight[index], *bounds(target))
+        for plane in range(1, len(self.bias or ()) + 1):
             self.bias[plane] = torch.uniform(*bounds(plane))
 
     def _settings(self) -> tuple[Any, ...]:
@@ -59,3 +65,8 @@ class SpatialFullConvolutionMap(MappedConvolution):
     """The transposed form of SpatialConvolutionMap."""
 
     _family = "SpatialFullConvolutionMap"
+
+    def _draw(self, values: Any, low: float, high: float) -> None:
+        # Torch7 draws these in double whatever their type, which rounds differently.
+        if values is not None:
+            values.copy(torch.DoubleTensor(values.nElement()).uniform(low, high))
