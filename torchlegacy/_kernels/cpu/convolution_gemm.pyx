@@ -214,6 +214,13 @@ cdef void cut_planes(Job* job, Py_ssize_t rows) noexcept:
     job.blocks = divide_up(job.c.inputs, job.planes)
 
 
+cdef void cut_further(Job* job) noexcept:
+    """Makes smaller blocks where the batch gives too few tasks."""
+    cdef Py_ssize_t wanted = divide_up(TASKS // 4, job.c.groups * job.shares)
+    if job.blocks < wanted:
+        cut_planes(job, max(<Py_ssize_t>BLOCK_ROWS // 5, divide_up(job.c.inputs * job.c.lattice.taps, wanted)))
+
+
 cdef Py_ssize_t lay_out(Job* job, Py_ssize_t row_bytes, Py_ssize_t outputs_bytes, Py_ssize_t weights_bytes) noexcept:
     """Divides the scratch memory, and returns its size."""
     cdef Py_ssize_t rows = job.planes * job.c.lattice.taps, side = max(rows, job.c.outputs, row_bytes // 4)
@@ -239,17 +246,17 @@ cdef int convolve_by_gemm(Convolution* c, Pass which) except -1:
         size = lay_out(&job, PANEL_BYTES, job.share * PANEL_BYTES, 0)
         return run_ranges(output_panels, &job, items, work / items, size)
     if which == IMAGE:
-        if c.batch * c.groups * job.blocks < 4:
-            cut_planes(&job, max(48, c.inputs * c.lattice.taps // 4))
         # Each share transposes its block of the weight again.
-        job.shares = min(divide_up(TASKS // 2, c.groups * job.blocks), panels)
+        job.shares = min(divide_up(TASKS // 2, c.groups * job.blocks), divide_up(panels, 4), c.batch)
+        cut_further(&job)
         job.share = divide_up(c.batch, job.shares)
         job.shares = divide_up(c.batch, job.share)
         items, rows = c.groups * job.blocks * job.shares, job.planes * c.lattice.taps
         size = lay_out(&job, PANEL_BYTES, c.outputs * PANEL_BYTES, rows * (c.outputs + lanes) * itemsize)
         return run_ranges(image_blocks, &job, items, work / items, size)
-    rows = job.planes * c.lattice.taps
     job.shares = most_shares(c, c.groups * job.blocks, divide_up(places * itemsize, 2 * SPAN_BYTES))
+    cut_further(&job)
+    rows = job.planes * c.lattice.taps
     job.share = divide_up(places, job.shares * lanes) * lanes
     job.shares = divide_up(places, job.share)
     # gemm transposes its right factor and pads it to whole vectors: pick the side for which that costs less.

@@ -112,8 +112,10 @@ TL_INLINE void tl_transpose_words(TlWords rows[TL_WORDS]) {
     }
     TL_UNROLLED for (int i = 0; i < 4; i++) {
 #if defined(__AVX512F__)
-        const TlWords a = _mm512_shuffle_f32x4(t[i], t[i + 4], 0x88), b = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0x88);
-        const TlWords c = _mm512_shuffle_f32x4(t[i], t[i + 4], 0xdd), d = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0xdd);
+        const TlWords a = _mm512_shuffle_f32x4(t[i], t[i + 4], 0x88);
+        const TlWords b = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0x88);
+        const TlWords c = _mm512_shuffle_f32x4(t[i], t[i + 4], 0xdd);
+        const TlWords d = _mm512_shuffle_f32x4(t[i + 8], t[i + 12], 0xdd);
         rows[i] = _mm512_shuffle_f32x4(a, b, 0x88), rows[i + 8] = _mm512_shuffle_f32x4(a, b, 0xdd);
         rows[i + 4] = _mm512_shuffle_f32x4(c, d, 0x88), rows[i + 12] = _mm512_shuffle_f32x4(c, d, 0xdd);
 #else

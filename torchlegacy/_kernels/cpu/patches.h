@@ -116,7 +116,8 @@ TL_INLINE void tl_unfold_through(const TlLattice* lattice, const TlWindow* a, co
             const char* from = plane + shifts[t];
             __builtin_prefetch(from + 1024, 0, 2);
             TlWords words = tl_shuffle_words(tl_load_words(from, a->inside[t]), a_order, a_places);
-            if (both) words = tl_merge(words, tl_shuffle_words(tl_load_words(from + gap, b->inside[t]), b_order, b_places));
+            if (both)
+                words = tl_merge(words, tl_shuffle_words(tl_load_words(from + gap, b->inside[t]), b_order, b_places));
             *(TlWords*)to = merges ? tl_merge(words, *(TlWords*)to) : words;
         }
 }

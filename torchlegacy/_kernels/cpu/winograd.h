@@ -1,41 +1,14 @@
-/* Winograd's transforms of tiles and kernels, on vectors of planes. All steps count floats.
-
-   Along each axis, a kernel that is long or strided is split into "pieces" of up to three taps that slide with a stride
-   of one (Huang et al., "DWM: A Decomposable Winograd Method for Convolution Acceleration", 2020). */
+/* Winograd's transforms of tiles and kernels, on vectors of planes. All steps count floats. */
 #ifndef TORCHLEGACY_WINOGRAD_H
 #define TORCHLEGACY_WINOGRAD_H
 
 #include "winograd_lines.h"
-
-#define TL_LONGEST_KERNEL 7
-#define TL_LONGEST_STRIDE 2
-#define TL_MOST_PIECES 4
-#define TL_MOST_POINTS 16
+#include "winograd_tiles.h"
 
 /* The pixels of a row that are transposed together, and room for them with a kernel's overhang and a last vector. */
 #define TL_RUN 64
 #define TL_LINE (TL_RUN + TL_LONGEST_KERNEL + TL_WORDS)
 #define TL_ALIGNED __attribute__((aligned(64)))
-
-/* Where a piece lies in one of the arrays. */
-typedef struct {
-    int taps, point; /* it has taps + 3 points, from this one on */
-    int first, adds; /* its first element; and, in a result, whether an earlier piece has written there */
-} TlPiece;
-
-/* How the source, the kernel or the result divides along one axis. */
-typedef struct {
-    int count, points, step; /* `step` lies between the elements of a piece; a tile is 4 steps long */
-    int span;                /* the elements that the pieces of one tile cover */
-    TlPiece pieces[TL_MOST_PIECES];
-} TlSplit;
-
-/* Images covered by tiles, the first at (top, left). Tiles are counted through all images. */
-typedef struct {
-    float* data;
-    ptrdiff_t height, width, image_step, top, left, down, across;
-    TlSplit splits[2];
-} TlTiling;
 
 /* Point p of item i, a tile or a kernel, is the vector at data + p * point_step + i * item_step. */
 typedef struct {
@@ -126,7 +99,8 @@ TL_INLINE void tl_tiles_to_points(const TlTransform transform, TlPoints to, cons
             tl_lines(transform, v->taps, tl_in(lines[0], TL_LINE, 1), tl_in(lines[0], TL_LINE, 1), length, 0);
             for (int i = 0; i < v->taps + 3; i++)
                 for (const TlPiece* h = across->pieces; h < across->pieces + across->count; h++)
-                    tl_lines(transform, h->taps, tl_at(to, (v->point + i) * across->points + h->point, done, to.item_step),
+                    tl_lines(transform, h->taps,
+                             tl_at(to, (v->point + i) * across->points + h->point, done, to.item_step),
                              tl_in(lines[i] + h->first, across->step, 4 * across->step), run, 0);
         }
     }
@@ -143,8 +117,8 @@ static void tl_gradient_to_points(TlPoints to, const TlTiling* tiling, ptrdiff_t
     tl_tiles_to_points(TL_FROM_GRADIENT, to, tiling, plane, planes, tile, tiles);
 }
 
-static void tl_points_to_output(TlPoints from, const TlTiling* tiling, ptrdiff_t plane, ptrdiff_t planes, ptrdiff_t tile,
-                                ptrdiff_t tiles, const float* biases) {
+static void tl_points_to_output(TlPoints from, const TlTiling* tiling, ptrdiff_t plane, ptrdiff_t planes,
+                                ptrdiff_t tile, ptrdiff_t tiles, const float* biases) {
     const TlSplit *down = &tiling->splits[0], *across = &tiling->splits[1];
     const TlWords bias = biases ? tl_load_words(biases + plane, TL_FIRST_WORDS(planes)) : (TlWords){0};
     TlWords lines[6][TL_LINE] TL_ALIGNED;
@@ -156,11 +130,12 @@ static void tl_points_to_output(TlPoints from, const TlTiling* tiling, ptrdiff_t
             for (int i = 0; i < v->taps + 3; i++)
                 for (const TlPiece* h = across->pieces; h < across->pieces + across->count; h++)
                     tl_lines(TL_TO_OUTPUT, h->taps, tl_in(lines[i] + h->first, across->step, 4 * across->step),
-                             tl_at(from, (v->point + i) * across->points + h->point, done, from.item_step), run, h->adds);
+                             tl_at(from, (v->point + i) * across->points + h->point, done, from.item_step), run,
+                             h->adds);
             tl_lines(TL_TO_OUTPUT, v->taps, tl_in(lines[0], TL_LINE, 1), tl_in(lines[0], TL_LINE, 1), length, 0);
             for (ptrdiff_t i = 0, y = top + v->first; i < 4 && y < tiling->height; i++, y += down->step)
-                tl_vectors_to_rows(data + y * tiling->width + x, tiling->height * tiling->width, lines[i], planes, length,
-                                   tl_ahead(tiling, y), 1, v->adds ? (TlWords){0} : bias, v->adds);
+                tl_vectors_to_rows(data + y * tiling->width + x, tiling->height * tiling->width, lines[i], planes,
+                                   length, tl_ahead(tiling, y), 1, v->adds ? (TlWords){0} : bias, v->adds);
         }
     }
 }

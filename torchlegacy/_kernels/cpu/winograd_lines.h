@@ -3,7 +3,8 @@
 
    F(4, 3) evaluates its polynomials at 0, +-A, +-B and infinity. Nearly reciprocal A and B lose several times less to
    rounding than the usual 1 and 2 (Alam et al., "Winograd Convolution for Deep Neural Networks: Efficient Point
-   Selection", 2022). F(4, 2) uses 0, +-1, C and infinity, and F(4, 1) is the plain product. */
+   Selection", 2022). F(4, 2) uses 0, +-1, C and infinity, and F(4, 1) is the plain product, whose
+   four points share one point of the kernel. */
 #ifndef TORCHLEGACY_WINOGRAD_LINES_H
 #define TORCHLEGACY_WINOGRAD_LINES_H
 
@@ -93,21 +94,17 @@ TL_INLINE void tl_two_taps(const TlTransform transform, TlWords* r, const TlWord
     }
 }
 
-TL_INLINE void tl_one_tap(const TlTransform transform, TlWords* r, const TlWords* d) {
-    if (transform == TL_TO_KERNEL) r[0] = (d[0] + d[1]) + (d[2] + d[3]);
-    else TL_UNROLLED for (int i = 0; i < 4; i++) r[i] = d[transform == TL_FROM_KERNEL ? 0 : i];
-}
-
 TL_INLINE void tl_lines_of(const TlTransform transform, const int taps, TlLines to, TlLines from, ptrdiff_t count,
                            int adds) {
-    const int read = transform == TL_FROM_GRADIENT ? 4 : transform == TL_FROM_KERNEL ? taps : taps + 3;
-    const int written = transform == TL_TO_OUTPUT ? 4 : transform == TL_TO_KERNEL ? taps : taps + 3;
+    const int points = taps == 1 && (transform == TL_FROM_KERNEL || transform == TL_TO_KERNEL) ? 1 : taps + 3;
+    const int read = transform == TL_FROM_GRADIENT ? 4 : transform == TL_FROM_KERNEL ? taps : points;
+    const int written = transform == TL_TO_OUTPUT ? 4 : transform == TL_TO_KERNEL ? taps : points;
     for (; count > 0; count--, to.data += to.next, from.data += from.next) {
         TlWords d[6], r[6];
         TL_UNROLLED for (int i = 0; i < read; i++) d[i] = *(TlWords*)(from.data + i * from.step);
         if (taps == 3) tl_three_taps(transform, r, d);
         else if (taps == 2) tl_two_taps(transform, r, d);
-        else tl_one_tap(transform, r, d);
+        else TL_UNROLLED for (int i = 0; i < written; i++) r[i] = d[i];
         if (adds) TL_UNROLLED for (int i = 0; i < written; i++) r[i] += *(TlWords*)(to.data + i * to.step);
         TL_UNROLLED for (int i = 0; i < written; i++) *(TlWords*)(to.data + i * to.step) = r[i];
     }

@@ -17,8 +17,9 @@ typedef struct {
     ptrdiff_t rows, width, depth;
     const float *left, *right;
     float* result;
-    ptrdiff_t row_step, depth_step;  /* in `left` */
-    ptrdiff_t left_next, right_next; /* how far off the next product's factors start */
+    ptrdiff_t row_step, depth_step; /* in `left` */
+    const float *next_left, *next_right;
+    ptrdiff_t left_size, right_size;
     int adds;
 } TlPointProduct;
 
@@ -71,8 +72,8 @@ TL_INLINE void tl_multiply_columns(const TlPointProduct* p, ptrdiff_t column, Tl
 static __attribute__((noinline)) void tl_multiply_point(const TlPointProduct* p) {
     const ptrdiff_t panel = TL_SUM_VECTORS * TL_WORDS;
     const float share = (float)sizeof(float) / (p->depth * ((p->rows + 5) / 6) * ((p->width + panel - 1) / panel));
-    TlFetching fetching = {(const char*)(p->left + p->left_next), (const char*)(p->right + p->right_next),
-                           1 + share * p->left_next, 1 + share * p->right_next};
+    TlFetching fetching = {(const char*)p->next_left, (const char*)p->next_right,
+                           1 + share * p->left_size, 1 + share * p->right_size};
     for (ptrdiff_t column = 0; column < p->width; column += panel) {
         const ptrdiff_t vectors = (p->width - column) / TL_WORDS;
         if (vectors >= TL_SUM_VECTORS) tl_multiply_columns(p, column, &fetching, TL_SUM_VECTORS);
