@@ -20,7 +20,7 @@ from torchlegacy._base.errors import (
 from torchlegacy._base.table import Table, pairs
 
 if TYPE_CHECKING:
-    from torchlegacy import TH, THNN, image, nn, nngraph, optim, testing, torch
+    from torchlegacy import TH, THNN, cudnn, image, nn, nngraph, optim, testing, torch
     from torchlegacy.comparison import compare
 
 __version__ = "0.1.0"
@@ -37,6 +37,7 @@ __all__ = [
     "TorchValueError",
     "TorchZeroDivisionError",
     "compare",
+    "cudnn",
     "image",
     "nn",
     "nngraph",

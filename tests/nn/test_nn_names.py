@@ -3,7 +3,8 @@
 from tests.api.test_names import listed
 from torchlegacy import nn
 
-ADDITIONS = ["nn.setWinograd"]
+PUBLISHED = ["Inception", "InstanceNormalization", "ShaveImage", "SpatialCircularPadding", "TotalVariation"]
+ADDITIONS = [f"nn.{name}" for name in ["setWinograd", "DataParallelTable", *PUBLISHED]]
 
 
 def test_nn_has_the_listed_names_and_its_own_additions():

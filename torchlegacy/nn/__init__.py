@@ -55,6 +55,7 @@ from torchlegacy.nn._convolution_volumetric import VolumetricConvolution as Volu
 from torchlegacy.nn._convolution_volumetric import VolumetricDilatedConvolution as VolumetricDilatedConvolution
 from torchlegacy.nn._convolution_volumetric import VolumetricFullConvolution as VolumetricFullConvolution
 from torchlegacy.nn._criterion import Criterion as Criterion
+from torchlegacy.nn._data_parallel import DataParallelTable as DataParallelTable
 from torchlegacy.nn._decorators import GPU as GPU
 from torchlegacy.nn._decorators import Bottle as Bottle
 from torchlegacy.nn._decorators import Decorator as Decorator
@@ -75,6 +76,7 @@ from torchlegacy.nn._elementary import Power as Power
 from torchlegacy.nn._elementary import Sqrt as Sqrt
 from torchlegacy.nn._elementary import Square as Square
 from torchlegacy.nn._graphs import __getattr__ as __getattr__
+from torchlegacy.nn._inception import Inception as Inception
 from torchlegacy.nn._jacobian import Jacobian as Jacobian
 from torchlegacy.nn._jacobian import SparseJacobian as SparseJacobian
 from torchlegacy.nn._jacobian import hessian as hessian
@@ -162,6 +164,10 @@ from torchlegacy.nn._softmax import SpatialLogSoftMax as SpatialLogSoftMax
 from torchlegacy.nn._softmax import SpatialSoftMax as SpatialSoftMax
 from torchlegacy.nn._sparse import IndexLinear as IndexLinear
 from torchlegacy.nn._sparse import SparseLinear as SparseLinear
+from torchlegacy.nn._style_transfer import InstanceNormalization as InstanceNormalization
+from torchlegacy.nn._style_transfer import ShaveImage as ShaveImage
+from torchlegacy.nn._style_transfer import SpatialCircularPadding as SpatialCircularPadding
+from torchlegacy.nn._style_transfer import TotalVariation as TotalVariation
 from torchlegacy.nn._table_arithmetic import CAddTable as CAddTable
 from torchlegacy.nn._table_arithmetic import CAddTensorTable as CAddTensorTable
 from torchlegacy.nn._table_arithmetic import CDivTable as CDivTable

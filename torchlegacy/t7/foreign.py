@@ -29,10 +29,10 @@ class UnknownObject(TorchObject, typename=""):
         )
 
 
-def unknown_class(name: str, version: int, base: type[UnknownObject]) -> type[UnknownObject]:
+def unknown_class(name: str, version: int) -> type[UnknownObject]:
     """A stand-in for the class. It stays out of the registry, which a file must not change."""
     members = {"_typename": name, "_version": version, "__module__": __name__}
-    return type("UnknownObject", (base,), members, typename="")
+    return type("UnknownObject", (UnknownObject,), members, typename="")
 
 
 class LuaFunction:

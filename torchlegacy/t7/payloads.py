@@ -10,7 +10,6 @@ from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import register_class, type_of
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, pairs
-from torchlegacy.t7.foreign import UnknownObject, unknown_class
 from torchlegacy.t7.format import FormatError
 
 
@@ -40,26 +39,6 @@ def own_method(cls: type, name: str) -> Callable[..., Any] | None:
     """The class's `read` or `write`, unless it is the usual one."""
     method = getattr(cls, "__" + name, None) or getattr(cls, name, None)
     return method if callable(method) and method not in (read_fields, write_fields) else None
-
-
-class _WithHeader(UnknownObject, typename=""):
-    """An object that has another value before its fields."""
-
-    __slots__ = ("__header",)
-
-    def read(self, file: Any) -> None:
-        self.__header = file.readObject()
-        read_fields(self, file)
-
-    def write(self, file: Any) -> None:
-        file.writeObject(self.__header)
-        write_fields(self, file)
-
-
-def stand_in(name: str, version: int) -> type[UnknownObject]:
-    """The class for objects of an unknown one."""
-    has_header = name == "nn.GPU" or (name == "nn.DataParallelTable" and version >= 2)
-    return unknown_class(name, version, _WithHeader if has_header else UnknownObject)
 
 
 class _Hash(Table):

@@ -23,9 +23,9 @@ from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.t7 import format as tags
 from torchlegacy.t7.codecs import LONG, Codec
 from torchlegacy.t7.entries import loaded_number
-from torchlegacy.t7.foreign import LuaFunction, UnknownObject, function_for
+from torchlegacy.t7.foreign import LuaFunction, UnknownObject, function_for, unknown_class
 from torchlegacy.t7.format import MAX_DEPTH, FormatError
-from torchlegacy.t7.payloads import own_method, set_fields, stand_in
+from torchlegacy.t7.payloads import own_method, set_fields
 
 if TYPE_CHECKING:
     from torchlegacy.t7.files import File
@@ -221,7 +221,7 @@ def _class_for(name: str, version: int) -> type[Any]:
     if cls is None and (cuda := _CUDA.fullmatch(name)):
         cls = find_class(f"torch.{cuda[1] or 'Float'}{cuda[2]}")
     if cls is None:
-        return stand_in(name, version)
+        return unknown_class(name, version)
     if not issubclass(cls, Tensor | Storage | TorchObject) and not own_method(cls, "read"):
         raise FormatError(f"a {name} cannot be read from a file")
     return cls

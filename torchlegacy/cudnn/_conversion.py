@@ -1,0 +1,55 @@
+"""Exchanging nn's modules for cudnn's, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from torchlegacy import nn
+from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.objects import fields, setmetatable
+from torchlegacy.nn._checks import describe
+
+_NAMES = (
+    *("ReLU", "Tanh", "Sigmoid", "SoftMax", "LogSoftMax", "BatchNormalization", "SpatialCrossMapLRN"),
+    "SpatialDilatedConvolution",
+    *[
+        space + layer
+        for space in ("Spatial", "Volumetric")
+        for layer in ("Convolution", "FullConvolution", "MaxPooling", "AveragePooling", "BatchNormalization")
+    ],
+)
+_COUNTERPARTS = {
+    "torchlegacy.nn": {f"cudnn.{name}": f"nn.{name}" for name in _NAMES},
+    "torchlegacy.cudnn": {f"nn.{name}": f"cudnn.{name}" for name in _NAMES}
+    | {"nn.SpatialConvolutionMM": "cudnn.SpatialConvolution"},
+}
+#: What a class may supply in the place of a field, and its counterpart may not.
+_DEFAULTS = ("threshold", "val", "divide", "count_include_pad", "padT", "padW", "padH", "ceil_mode")
+
+
+def _only_cudnn_can_run(module: Any) -> bool:
+    uneven = any(module[name] for name in ("padT", "padW", "padH", "ceil_mode"))
+    return uneven and module._typename == "cudnn.VolumetricAveragePooling"
+
+
+def convert(net: Any, dst: ModuleType, exclusion_fn: Callable[[Any], Any] | None = None) -> Any:
+    """Gives each module for which the function is not true the class of its name in `dst`, which is nn or cudnn."""
+    counterparts = _COUNTERPARTS.get(dst.__name__) if isinstance(dst, ModuleType) else None
+    if counterparts is None or not isinstance(net, nn.Module):
+        raise TorchTypeError(
+            f"expected a module and then nn or cudnn, got {describe(net)} and {describe(dst)}", function="cudnn.convert"
+        )
+
+    def converted(module: Any) -> Any:
+        if (exclusion_fn and exclusion_fn(module)) or module._typename not in counterparts:
+            return module
+        if _only_cudnn_can_run(module):
+            return module
+        state = {name: module[name] for name in _DEFAULTS} | fields(module)
+        if isinstance(module, nn.SpatialAveragePooling):
+            state["divide"] = bool(module.divide)
+        return setmetatable(state, counterparts[module._typename])
+
+    return net.replace(converted)

@@ -1,0 +1,122 @@
+"""cudnn's transfer functions, poolings and normalisations.
+
+Its files lack some fields that nn's classes read; those are given here as defaults of the class.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy import nn
+from torchlegacy.nn._checks import as_number
+from torchlegacy.nn._pooling import _Rounding, given
+
+
+class ReLU(nn.ReLU):
+    """max(0, x)."""
+
+    threshold = val = 0
+
+
+class ClippedReLU(nn.HardTanh):
+    """min(max(0, x), ceiling)."""
+
+    min_val: Any = 0
+
+    def __init__(self, ceiling: float | None = None, inplace: bool | None = False) -> None:
+        nn.Module.__init__(self)
+        self.ceiling, self.inplace = as_number(self, "ceiling", ceiling), bool(inplace)
+
+    @property
+    def max_val(self) -> Any:
+        return self.ceiling
+
+    @max_val.setter
+    def max_val(self, ceiling: Any) -> None:
+        self.ceiling = ceiling
+
+
+class _Squashing(nn.Module, typename=""):
+    """Takes cudnn's request to work in place, which only ever saved memory, and leaves the input alone."""
+
+    inplace: Any = False
+
+    def __init__(self, inplace: bool | None = False) -> None:
+        super().__init__()
+        self.inplace = bool(inplace)
+
+
+class Tanh(_Squashing, nn.Tanh):
+    """The hyperbolic tangent."""
+
+
+class Sigmoid(_Squashing, nn.Sigmoid):
+    """1 / (1 + exp(-x))."""
+
+
+class SpatialMaxPooling(nn.SpatialMaxPooling):
+    """The largest element of each window of kH x kW."""
+
+
+class VolumetricMaxPooling(nn.VolumetricMaxPooling):
+    """The largest element of each window of kT x kH x kW."""
+
+
+class SpatialAveragePooling(nn.SpatialAveragePooling):
+    """The mean of each window of kH x kW. Unlike nn's, the stride is the window's size unless it is given."""
+
+    divide: Any = True
+
+    def __init__(self, kW: Any, kH: Any, dW: Any = None, dH: Any = None, padW: Any = 0, padH: Any = 0) -> None:
+        super().__init__(kW, kH, given(dW, kW), given(dH, kH), padW, padH)
+
+
+class VolumetricAveragePooling(nn.VolumetricAveragePooling, _Rounding):
+    """The mean of each window of kT x kH x kW, in which the padding counts."""
+
+    padT: Any = 0
+    padW: Any = 0
+    padH: Any = 0
+
+    def __init__(
+        self,
+        kT: Any,
+        kW: Any,
+        kH: Any,
+        dT: Any = None,
+        dW: Any = None,
+        dH: Any = None,
+        padT: Any = 0,
+        padW: Any = 0,
+        padH: Any = 0,
+    ) -> None:
+        super().__init__(kT, kW, kH, dT, dW, dH)
+        self.padT, self.padW, self.padH, self.ceil_mode = padT or 0, padW or 0, padH or 0, False
+
+    def _settings(self) -> tuple[Any, ...]:
+        return *super()._settings()[:6], self.padT, self.padW, self.padH, bool(self.ceil_mode), True
+
+
+class SpatialCrossMapLRN(nn.SpatialCrossMapLRN):
+    """y = x / (k + alpha * the mean square of `size` neighbouring planes) ^ beta."""
+
+    def __init__(self, size: Any = 5, alpha: Any = 0.0001, beta: Any = 0.75, k: Any = 1) -> None:
+        super().__init__(given(size, 5), alpha, beta, k)
+
+
+class BatchNormalization(nn.BatchNormalization):
+    """Batch normalisation of each column."""
+
+    _version = 2
+
+
+class SpatialBatchNormalization(BatchNormalization, nn.SpatialBatchNormalization):
+    """Batch normalisation of each plane of a batch of images."""
+
+    _version = 2
+
+
+class VolumetricBatchNormalization(BatchNormalization, nn.VolumetricBatchNormalization):
+    """Batch normalisation of each plane of a batch of volumes."""
+
+    _version = 2

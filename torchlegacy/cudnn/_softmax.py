@@ -1,0 +1,126 @@
+"""cudnn's softmaxes, which differ in what they take for the classes, and the criteria built on them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy import nn
+from torchlegacy._kernels import views
+from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._plumbing import check_count
+from torchlegacy.TH._pointwise import contiguous
+
+
+class _Algorithm(nn.Module, typename=""):
+    def __init__(self, fast: bool | None = False) -> None:
+        super().__init__()
+        self.algorithm = "CUDNN_SOFTMAX_FAST" if fast else "CUDNN_SOFTMAX_ACCURATE"
+
+
+class _Folding(_Algorithm, typename=""):
+    """Gives nn's layer the input in another shape."""
+
+    def _folded_shape(self, input: Any) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def updateOutput(self, input: Any) -> Any:
+        shape = self._folded_shape(input)
+        return super().updateOutput(views.view(contiguous(input), shape)).resizeAs(input)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        shape, output = self._folded_shape(input), self.output
+        if not views.same_size(output, input):
+            raise refusal(self, f"call forward before backward: the last input was not a {describe(input)}")
+        gradient = views.view(contiguous(check_count(self, gradOutput, input._count)), shape)
+        self.output = views.view(output, shape)
+        try:
+            return super().updateGradInput(self.output, gradient).resizeAs(input)
+        finally:
+            self.output = output
+
+
+class _OverSamples(_Folding, typename=""):
+    def _folded_shape(self, input: Any) -> tuple[int, ...]:
+        return (-1,) if as_tensor(self, input, 1, 2, 3, 4)._ndim % 2 else (input._shape[0], -1)
+
+
+class _OverVolumes(_Folding, typename=""):
+    def _folded_shape(self, input: Any) -> tuple[int, ...]:
+        return *as_tensor(self, input, 4, 5)._shape[:-3], -1, input._shape[-1]
+
+
+class SoftMax(_OverSamples, nn.SoftMax):
+    """The softmax of each sample as a whole. For images, nn's goes over the planes of each pixel instead."""
+
+
+class LogSoftMax(_OverSamples, nn.LogSoftMax):
+    """The logarithm of the softmax of each sample as a whole."""
+
+
+class SpatialSoftMax(_Algorithm, nn.SpatialSoftMax):
+    """The softmax over the planes of each pixel."""
+
+
+class SpatialLogSoftMax(_Algorithm, nn.SpatialLogSoftMax):
+    """The logarithm of the softmax over the planes of each pixel."""
+
+    def __init__(self, fast: bool | None = False) -> None:
+        super().__init__()
+        self.algorithm = "CUDNN_SOFTMAX_LOG"
+
+
+class VolumetricSoftMax(_OverVolumes, nn.SpatialSoftMax):
+    """The softmax over the planes of each voxel."""
+
+    def __init__(self, fast: bool | None = False) -> None:
+        super().__init__(fast)
+        self.ssm = SpatialSoftMax(fast)  # Only Torch7 runs it, once it has loaded this module.
+
+
+class VolumetricLogSoftMax(_OverVolumes, nn.SpatialLogSoftMax):
+    """The logarithm of the softmax over the planes of each voxel."""
+
+    def __init__(self, fast: bool | None = False) -> None:
+        super().__init__(fast)
+        self.ssm = SpatialLogSoftMax(fast)
+
+
+class SpatialCrossEntropyCriterion(nn.Criterion):
+    """The cross entropy of each pixel, from scores of batch x classes x height x width."""
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__()
+        self.slsm, self.nll, self.sizeAverage = SpatialLogSoftMax(), nn.SpatialClassNLLCriterion(weights), True
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        self.nll.sizeAverage = self.sizeAverage
+        self.output = self.nll.updateOutput(self.slsm.updateOutput(as_tensor(self, input, 4)), target)
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        if not views.same_size(self.slsm.output, as_tensor(self, input, 4)):
+            raise refusal(self, f"call forward before backward: the last input was not a {describe(input)}")
+        self.gradInput = self.slsm.updateGradInput(input, self.nll.updateGradInput(self.slsm.output, target))
+        return self.gradInput
+
+
+class VolumetricCrossEntropyCriterion(nn.Criterion):
+    """The cross entropy of each voxel, from scores of batch x classes x time x height x width."""
+
+    def __init__(self, weights: Any = None) -> None:
+        super().__init__()
+        self.scec = SpatialCrossEntropyCriterion(weights)
+
+    def _as_images(self, input: Any, target: Any) -> list[Any]:
+        x, labels = as_tensor(self, input, 5), as_tensor(self, target, 4)
+        if labels._shape != (x._shape[0], *x._shape[2:]):
+            raise refusal(self, f"expected a label for each voxel of {describe(x)}, got {describe(labels)}")
+        return [views.view(contiguous(y), (*y._shape[:-3], -1, y._shape[-1])) for y in (x, labels)]
+
+    def updateOutput(self, input: Any, target: Any = None) -> Any:
+        self.output = self.scec.updateOutput(*self._as_images(input, target))
+        return self.output
+
+    def updateGradInput(self, input: Any, target: Any = None) -> Any:
+        self.gradInput = views.view(self.scec.updateGradInput(*self._as_images(input, target)), input._shape)
+        return self.gradInput
