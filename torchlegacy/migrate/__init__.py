@@ -1,0 +1,1 @@
+"""Lua text to Python text."""
