@@ -1,0 +1,206 @@
+"""Lua's `table`. Like the original, it reads and writes past any metatable."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from torchlegacy._base import table as tables
+from torchlegacy._base.spelling import format_number
+from torchlegacy._base.table import Table
+from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua._values import entries, less_than, lua_type
+from torchlegacy.lua.library._arguments import (
+    check_function,
+    check_integer,
+    check_string,
+    check_table,
+    first_result,
+    is_number,
+    rejoined,
+    results,
+)
+
+__all__ = ["concat", "foreach", "foreachi", "getn", "insert", "maxn", "move", "pack", "remove", "sort", "unpack"]
+
+_MOST_RESULTS = 1_000_000
+
+
+def insert(table: Any = None, *arguments: Any) -> None:
+    if len(arguments) == 1 and type(table) is Table:
+        tables.append(table, arguments[0])
+        return
+    if len(arguments) not in (1, 2):
+        check_table(table, 1, "insert")
+        raise LuaError("wrong number of arguments to 'insert'")
+    with _Editing(table, 1, "insert") as items:
+        if len(arguments) == 1:
+            tables.append(items, arguments[0])
+            return
+        position = check_integer(arguments[0], 2, "insert")
+        tables.insert(items, max(position, 1), arguments[1] if position >= 1 else None)
+        if position < 1:
+            moved = [(key, value) for key, value in tables.pairs(items) if type(key) is int and position <= key < 1]
+            for key, value in sorted(moved, reverse=True):
+                items[key + 1], items[key] = value, None
+            items[position] = arguments[1]
+
+
+def remove(table: Any = None, position: Any = None, *_: Any) -> Any:
+    with _Editing(table, 1, "remove") as items:
+        return tables.remove(items, check_integer(position, 2, "remove", len(items)))
+
+
+def concat(table: Any = None, separator: Any = None, first: Any = None, last: Any = None, *_: Any) -> str:
+    items = _contents(table, 1, "concat")
+    separator = "" if separator is None else check_string(separator, 2, "concat")
+    parts = []
+    for index in range(check_integer(first, 3, "concat", 1), check_integer(last, 4, "concat", len(items)) + 1):
+        item = items[index]
+        if not isinstance(item, str):
+            if not is_number(item):
+                raise LuaError(f"invalid value ({lua_type(item)}) at index {index} in table for 'concat'")
+            item = format_number(item)
+        parts.append(item)
+    return rejoined(separator.join(parts))
+
+
+def pack(*values: Any) -> Table:
+    return Table(*values, n=len(values))
+
+
+def unpack(table: Any = None, first: Any = None, last: Any = None, *_: Any) -> Any:
+    items = _contents(table, 1, "unpack")
+    if first is None and last is None:
+        return results(tuple(items))
+    indices = range(check_integer(first, 2, "unpack", 1), check_integer(last, 3, "unpack", len(items)) + 1)
+    if len(indices) > _MOST_RESULTS:
+        raise LuaError("too many results to unpack")
+    return results([items[index] for index in indices])
+
+
+def move(source: Any = None, first: Any = None, last: Any = None, to: Any = None, target: Any = None, *_: Any) -> Any:
+    items = check_table(source, 1, "move")
+    indices = range(check_integer(first, 2, "move"), check_integer(last, 3, "move") + 1)
+    to, target = check_integer(to, 4, "move"), source if target is None else target
+    with _Editing(target, 5, "move") as destination:
+        for index, value in enumerate([items[index] for index in indices], to):
+            destination[index] = value
+    return target
+
+
+def getn(table: Any = None, *_: Any) -> int:
+    return len(_contents(table, 1, "getn"))
+
+
+def maxn(table: Any = None, *_: Any) -> float:
+    return max([0, *(key for key, _ in entries(check_table(table, 1, "maxn")) if is_number(key))])
+
+
+def foreach(table: Any = None, function: Any = None, *_: Any) -> Any:
+    return _visit(list(entries(check_table(table, 1, "foreach"))), check_function(function, 2, "foreach"))
+
+
+def foreachi(table: Any = None, function: Any = None, *_: Any) -> Any:
+    return _visit(list(enumerate(_contents(table, 1, "foreachi"), 1)), check_function(function, 2, "foreachi"))
+
+
+def _visit(pairs: list[tuple[Any, Any]], function: Callable[..., Any]) -> Any:
+    answers = (first_result(function, key, value) for key, value in pairs)
+    return next((answer for answer in answers if answer is not None), None)
+
+
+def sort(table: Any = None, comes_before: Any = None, *_: Any) -> None:
+    with _Editing(table, 1, "sort") as items:
+        values = list(items)
+        if comes_before is not None:
+            function = check_function(comes_before, 2, "sort")
+            _quicksort(
+                values, lambda a, b: (answer := first_result(function, a, b)) is not None and answer is not False
+            )
+        elif all(type(value) is str and value.isascii() for value in values):
+            values.sort()
+        elif not all(type(value) in (int, float) for value in values):
+            _quicksort(values, less_than)
+        elif all(value == value and (value or type(value) is int) for value in values):
+            # Without NaN and signed zeros, the order of ties cannot be seen.
+            values.sort()
+        else:
+            _quicksort(values, operator.lt)
+        for index, value in enumerate(values, 1):
+            items[index] = value
+
+
+def _quicksort(values: list[Any], less: Callable[[Any, Any], bool]) -> None:
+    """Makes Lua's comparisons in Lua's order, since the sort is not stable and results depend on where ties land."""
+
+    def order(a: int, b: int) -> bool:
+        if swapped := less(values[b], values[a]):
+            values[a], values[b] = values[b], values[a]
+        return swapped
+
+    # An inconsistent comparison runs one step past either end, where Lua finds nil.
+    values.append(None)
+    pending = [(0, len(values) - 2)]
+    while pending:
+        low, high = pending.pop()
+        middle = (low + high) // 2
+        if high - low >= 1:
+            order(low, high)
+        if high - low >= 2 and not order(low, middle):
+            order(middle, high)
+        if high - low >= 3:
+            values[middle], values[high - 1] = values[high - 1], values[middle]
+            split = _partition(values, low, high, less)
+            sides = [(low, split - 1), (split + 1, high)]
+            pending += reversed(sides) if split - low < high - split else sides
+    values.pop()
+
+
+def _partition(values: list[Any], low: int, high: int, less: Callable[[Any, Any], bool]) -> int:
+    """Splits the range around the pivot that stands last but one, and gives the pivot's new place."""
+    up, down, pivot = low, high - 1, values[high - 1]
+    while True:
+        while less(values[up := up + 1], pivot):
+            if up >= high:
+                raise LuaError("invalid order function for sorting")
+        while less(pivot, values[down := down - 1]):
+            if down <= low:
+                raise LuaError("invalid order function for sorting")
+        if down < up:
+            values[high - 1], values[up] = values[up], values[high - 1]
+            return up
+        values[up], values[down] = values[down], values[up]
+
+
+def _contents(table: Any, position: int, function: str) -> Table:
+    """The table itself if it is a plain one, or else a plain copy of what it holds."""
+    if type(table) is Table:
+        return table
+    copy = Table()
+    for key, value in entries(check_table(table, position, function)):
+        copy[key] = value
+    return copy
+
+
+class _Editing:
+    """Lends a plain Table to work on, and carries the changes back if the original is a list or an object."""
+
+    def __init__(self, table: Any, position: int, function: str) -> None:
+        self._original, self._items = table, _contents(table, position, function)
+
+    def __enter__(self) -> Table:
+        return self._items
+
+    def __exit__(self, *_: object) -> None:
+        if self._original is self._items:
+            return
+        if isinstance(self._original, list):
+            self._original[:] = self._items
+            return
+        before = {key: value for key, value in entries(self._original) if type(key) is int}
+        after = {key: value for key, value in tables.pairs(self._items) if type(key) is int}
+        for key in before | after:
+            if before.get(key) is not after.get(key):
+                self._original[key] = after.get(key)
