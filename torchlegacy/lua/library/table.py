@@ -8,7 +8,7 @@ from typing import Any
 
 from torchlegacy._base import table as tables
 from torchlegacy._base.spelling import format_number
-from torchlegacy._base.table import Table
+from torchlegacy._base.table import Table, raw_get, raw_length, raw_set
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import entries, less_than, lua_type
 from torchlegacy.lua.library._arguments import (
@@ -43,21 +43,22 @@ def insert(table: Any = None, *arguments: Any) -> None:
         if position < 1:
             moved = [(key, value) for key, value in tables.pairs(items) if type(key) is int and position <= key < 1]
             for key, value in sorted(moved, reverse=True):
-                items[key + 1], items[key] = value, None
-            items[position] = arguments[1]
+                raw_set(items, key + 1, value)
+                raw_set(items, key, None)
+            raw_set(items, position, arguments[1])
 
 
 def remove(table: Any = None, position: Any = None, *_: Any) -> Any:
     with _Editing(table, 1, "remove") as items:
-        return tables.remove(items, check_integer(position, 2, "remove", len(items)))
+        return tables.remove(items, check_integer(position, 2, "remove", raw_length(items)))
 
 
 def concat(table: Any = None, separator: Any = None, first: Any = None, last: Any = None, *_: Any) -> str:
     items = _contents(table, 1, "concat")
     separator = "" if separator is None else check_string(separator, 2, "concat")
     parts = []
-    for index in range(check_integer(first, 3, "concat", 1), check_integer(last, 4, "concat", len(items)) + 1):
-        item = items[index]
+    for index in range(check_integer(first, 3, "concat", 1), check_integer(last, 4, "concat", raw_length(items)) + 1):
+        item = raw_get(items, index)
         if not isinstance(item, str):
             if not is_number(item):
                 raise LuaError(f"invalid value ({lua_type(item)}) at index {index} in table for 'concat'")
@@ -74,24 +75,24 @@ def unpack(table: Any = None, first: Any = None, last: Any = None, *_: Any) -> A
     items = _contents(table, 1, "unpack")
     if first is None and last is None:
         return results(tuple(items))
-    indices = range(check_integer(first, 2, "unpack", 1), check_integer(last, 3, "unpack", len(items)) + 1)
+    indices = range(check_integer(first, 2, "unpack", 1), check_integer(last, 3, "unpack", raw_length(items)) + 1)
     if len(indices) > _MOST_RESULTS:
         raise LuaError("too many results to unpack")
-    return results([items[index] for index in indices])
+    return results([raw_get(items, index) for index in indices])
 
 
 def move(source: Any = None, first: Any = None, last: Any = None, to: Any = None, target: Any = None, *_: Any) -> Any:
-    items = check_table(source, 1, "move")
+    items = _contents(source, 1, "move")
     indices = range(check_integer(first, 2, "move"), check_integer(last, 3, "move") + 1)
     to, target = check_integer(to, 4, "move"), source if target is None else target
     with _Editing(target, 5, "move") as destination:
-        for index, value in enumerate([items[index] for index in indices], to):
-            destination[index] = value
+        for index, value in enumerate([raw_get(items, index) for index in indices], to):
+            raw_set(destination, index, value)
     return target
 
 
 def getn(table: Any = None, *_: Any) -> int:
-    return len(_contents(table, 1, "getn"))
+    return raw_length(_contents(table, 1, "getn"))
 
 
 def maxn(table: Any = None, *_: Any) -> float:
@@ -129,7 +130,7 @@ def sort(table: Any = None, comes_before: Any = None, *_: Any) -> None:
         else:
             _quicksort(values, operator.lt)
         for index, value in enumerate(values, 1):
-            items[index] = value
+            raw_set(items, index, value)
 
 
 def _quicksort(values: list[Any], less: Callable[[Any, Any], bool]) -> None:
@@ -175,7 +176,7 @@ def _partition(values: list[Any], low: int, high: int, less: Callable[[Any, Any]
 
 
 def _contents(table: Any, position: int, function: str) -> Table:
-    """The table itself if it is a plain one, or else a plain copy of what it holds."""
+    """The value itself if it is a Table, or else a copy of what it holds."""
     if type(table) is Table:
         return table
     copy = Table()
@@ -185,7 +186,7 @@ def _contents(table: Any, position: int, function: str) -> Table:
 
 
 class _Editing:
-    """Lends a plain Table to work on, and carries the changes back if the original is a list or an object."""
+    """Lends a Table to work on, and carries the changes back if the original is a list or an object."""
 
     def __init__(self, table: Any, position: int, function: str) -> None:
         self._original, self._items = table, _contents(table, position, function)
