@@ -3,6 +3,7 @@
 import os
 
 from cython.parallel cimport prange, threadid
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from torchlegacy._kernels.storage cimport Block, allocate
 
@@ -24,6 +25,19 @@ cdef enum:
     PIECES_PER_THREAD = 8
     LONG_WORK = 1 << 23
 
+cdef struct Team:
+    RangeTask task
+    void* job
+    Py_ssize_t count
+    int threads
+    char* scratch
+    Py_ssize_t scratch_bytes
+    # What the calling thread did, which tells how long it would have taken alone.
+    double own_seconds
+    Py_ssize_t own_items
+
+cdef double NOTABLE_WAIT = 1e-3, LONGEST_PAUSE = 0.1  # in seconds
+cdef double alone_until = 0
 cdef int thread_count = 1
 cdef bint can_start_threads = TL_HAS_OPENMP
 
@@ -62,7 +76,7 @@ cdef int run_ranges(
     """
     cdef double work = count * cost
     cdef int threads = 1 if in_order else <int>min(<Py_ssize_t>threads_for(work), count)
-    cdef Py_ssize_t piece, pieces = min(count, <Py_ssize_t>threads * PIECES_PER_THREAD)
+    cdef Team team
     cdef Block block
     cdef char* scratch = NULL
     if count <= 0:
@@ -76,15 +90,48 @@ cdef int run_ranges(
     elif threads == 1:
         with nogil:
             task(job, 0, count, scratch)
-    elif work < <int>LONG_WORK:
-        # Each thread gets the same part every time, which it may still have in its cache.
-        for piece in prange(threads, nogil=True, num_threads=threads, schedule="static"):
-            task(job, cut(count, piece, threads), cut(count, piece + 1, threads), scratch + piece * scratch_bytes)
     else:
-        # Smaller pieces, taken in turn, let a thread make up for one that shares its core.
-        for piece in prange(pieces, nogil=True, num_threads=threads, schedule="dynamic"):
-            task(job, cut(count, piece, pieces), cut(count, piece + 1, pieces), scratch + threadid() * scratch_bytes)
+        team = Team(task, job, count, threads, scratch, scratch_bytes, 0, 0)
+        with nogil:
+            share_out(&team, work >= <int>LONG_WORK)
     return 0
+
+
+cdef void share_out(Team* team, bint is_long) noexcept nogil:
+    global alone_until
+    cdef Py_ssize_t piece, pieces = min(team.count, <Py_ssize_t>team.threads * PIECES_PER_THREAD)
+    cdef double started = now(), lost
+    if started < alone_until and not is_long:
+        team.task(team.job, 0, team.count, team.scratch)
+        return
+    if is_long:
+        # Smaller pieces, taken in turn, let a thread make up for one that shares its core.
+        for piece in prange(pieces, num_threads=team.threads, schedule="dynamic"):
+            run_piece(team, piece, pieces, threadid())
+    else:
+        # Each thread gets the same part every time, which it may still have in its cache.
+        for piece in prange(team.threads, num_threads=team.threads, schedule="static"):
+            run_piece(team, piece, team.threads, threadid())
+    # A loop ends only when every thread has turned up, and one whose core is busy may take milliseconds to. After such
+    # a wait, short loops stay on one thread for long enough that waiting is a small part of the whole.
+    lost = now() - started - team.own_seconds * team.count / max(team.own_items, 1)
+    if lost > NOTABLE_WAIT and team.own_items:
+        alone_until = now() + min(lost * 20, LONGEST_PAUSE)
+
+
+cdef inline void run_piece(Team* team, Py_ssize_t piece, Py_ssize_t pieces, int thread) noexcept nogil:
+    cdef Py_ssize_t start = cut(team.count, piece, pieces), stop = cut(team.count, piece + 1, pieces)
+    cdef double started = now() if thread == 0 else 0
+    team.task(team.job, start, stop, team.scratch + thread * team.scratch_bytes)
+    if thread == 0:
+        team.own_seconds += now() - started
+        team.own_items += stop - start
+
+
+cdef inline double now() noexcept nogil:
+    cdef timespec moment
+    clock_gettime(CLOCK_MONOTONIC, &moment)
+    return moment.tv_sec + moment.tv_nsec * 1e-9
 
 
 cdef inline Py_ssize_t cut(Py_ssize_t count, Py_ssize_t piece, Py_ssize_t pieces) noexcept nogil:

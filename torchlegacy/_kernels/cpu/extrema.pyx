@@ -13,7 +13,7 @@ from torchlegacy._base.errors import TorchTypeError
 cdef enum:
     # The best value is found first, a block at a time, and then looked for in its block, which is still in the cache.
     BLOCK = 4096
-    PROBE = 64
+    HEIGHT = 4
 
 cdef struct Search:
     AlongLoop best_of
@@ -26,23 +26,16 @@ cdef inline bint beats(number value, number best, bint largest) noexcept nogil:
     return (not (value <= best if largest else value >= best)) & (best == best)
 
 
-cdef inline bint matches(number value, number best) noexcept nogil:
-    return (value == best) | (value != value)
-
-
-cdef inline Py_ssize_t first_match(number* x, Py_ssize_t n, number best) noexcept nogil:
-    cdef Py_ssize_t i = 0, k
-    cdef uint8_t hits
-    while i + PROBE < n:
-        hits = 0
-        for k in range(PROBE):
-            hits |= matches(x[i + k], best)
-        if hits:
-            break
-        i += PROBE
-    while i + 1 < n and not matches(x[i], best):
-        i += 1
-    return i
+cdef inline int32_t first_match(number* x, int32_t n, number best) noexcept nogil:
+    """A minimum over the whole block has no branch to mispredict, and so beats stopping at the match."""
+    cdef int32_t i, first = n - 1
+    if best != best:
+        for i in range(n):
+            if x[i] != x[i]:
+                return i
+    for i in range(n):
+        first = min(first, i if x[i] == best else <int32_t>BLOCK)
+    return first
 
 
 cdef void search_slice(Slices* slices, number* x) noexcept nogil:
@@ -61,25 +54,27 @@ cdef void search_slice(Slices* slices, number* x) noexcept nogil:
         if beats(value, best, search.largest):
             best, found = value, start
         start += BLOCK
-    found += first_match(x + found, n - found, best)
+    found += first_match(x + found, <int32_t>min(n - found, <Py_ssize_t>BLOCK), best)
     (<number*>slices.data[0])[0] = x[found]
     (<int64_t*>slices.data[1])[0] = found + search.base
 
 
-cdef inline void search_rows(
-    number* x, Py_ssize_t down, int32_t first, int height, Py_ssize_t width, number* best, int32_t* where, bint largest
+cdef inline bint search_rows(
+    number* x, Py_ssize_t down, int32_t first, Py_ssize_t width, number* best, int32_t* where, bint largest
 ) noexcept nogil:
+    """Takes HEIGHT rows into account but for their NaN, whose test would keep the loop scalar. Tells if it saw one."""
     cdef Py_ssize_t k
-    cdef number leader
-    cdef int32_t row, below
-    cdef bint better
+    cdef number leader, value
+    cdef int32_t row, below, saw_nan = 0
     for k in range(width):
         leader, row = best[k], where[k]
-        for below in range(height):
-            better = beats(x[k + below * down], leader, largest)
-            leader = x[k + below * down] if better else leader
-            row = first + below if better else row
+        for below in range(HEIGHT):
+            value = x[k + below * down]
+            saw_nan |= value != value
+            row = first + below if (value > leader if largest else value < leader) else row
+            leader = value if (value > leader if largest else value < leader) else leader
         best[k], where[k] = leader, row
+    return saw_nan
 
 
 cdef void search_panel(Slices* panel, number* x) noexcept nogil:
@@ -87,17 +82,22 @@ cdef void search_panel(Slices* panel, number* x) noexcept nogil:
     cdef number best[<int>PANEL_WIDTH]
     cdef int32_t where[<int>PANEL_WIDTH]
     cdef Py_ssize_t k, down = panel.step[2] // <Py_ssize_t>sizeof(number), rows = panel.length[2]
-    cdef int32_t row = 0
+    cdef int32_t row = 0, below
+    cdef bint saw_nan
     for k in range(panel.width):
         best[k], where[k] = x[k], 0
     while row < rows:
-        # Meeting a row again changes nothing, so the last four may overlap the ones before.
-        row = <int32_t>min(<Py_ssize_t>row, rows - 4)
+        # Meeting a row again changes nothing, so the last rows may overlap the ones before.
+        row = <int32_t>min(<Py_ssize_t>row, rows - HEIGHT)
         if search.largest:
-            search_rows(x + row * down, down, row, 4, panel.width, best, where, True)
+            saw_nan = search_rows(x + row * down, down, row, panel.width, best, where, True)
         else:
-            search_rows(x + row * down, down, row, 4, panel.width, best, where, False)
-        row += 4
+            saw_nan = search_rows(x + row * down, down, row, panel.width, best, where, False)
+        for below in range(row, row + HEIGHT if saw_nan else row):
+            for k in range(panel.width):
+                if x[below * down + k] != x[below * down + k] and best[k] == best[k]:
+                    best[k], where[k] = x[below * down + k], below
+        row += HEIGHT
     for k in range(panel.width):
         (<number*>panel.data[0])[k] = best[k]
         (<int64_t*>panel.data[1])[k] = where[k] + search.base
@@ -135,6 +135,6 @@ def along(Fold fold not None, TensorBase values not None, TensorBase indices not
         raise TorchTypeError("expected values of the input's type, and a LongTensor for the indices")
     cdef Search search = Search(fold.along_by_code[x.kind.code], fold.combiner == MAX, base, x.kind.code)
     cdef SliceKernel kernel = slice_kernel(search_any, 2, 2, &search)
-    if 0 <= dim < x.layout.ndim and 4 <= x.layout.size[dim] < INT32_MAX - 4:
+    if 0 <= dim < x.layout.ndim and HEIGHT <= x.layout.size[dim] < INT32_MAX - HEIGHT:
         kernel.across = search_any
     each_slice(&kernel, [operand(values), operand(indices), operand(x)], dim)

@@ -24,7 +24,7 @@ cdef struct SliceKernel:
     void* options
 
 cdef enum:
-    PANEL_WIDTH = 1024
+    PANEL_WIDTH = 2048
 
 
 cdef inline SliceKernel slice_kernel(SliceLoop along, int n_outputs, double cost, void* options) noexcept:

@@ -110,7 +110,9 @@ cdef void run_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scra
     cdef int k
     panel.options, panel.scratch = job.kernel.options, scratch
     while start < stop:
-        grains = min(stop - start, per_row - start % per_row, <Py_ssize_t>(PANEL_WIDTH // PANEL_GRAIN))
+        # Panels of even width: a narrow last one would read memory in short runs.
+        grains = min(stop - start, per_row - start % per_row)
+        grains = (grains - 1) // ((grains - 1) // (PANEL_WIDTH // PANEL_GRAIN) + 1) + 1
         column = start % per_row * PANEL_GRAIN
         panel.width = min(grains * PANEL_GRAIN, job.row_length - column)
         for k in range(job.n_arrays):
