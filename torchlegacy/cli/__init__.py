@@ -17,11 +17,11 @@ from typing import NoReturn
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.spelling import printable
-from torchlegacy.cli import _compare
+from torchlegacy.cli import _compare, _convert
 
 __all__ = ["main"]
 
-_COMMANDS = (_compare,)
+_COMMANDS = (_compare, _convert)
 _BAD_INPUT = 2
 
 

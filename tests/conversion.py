@@ -1,0 +1,72 @@
+"""Runs a model here, in ONNX Runtime and in PyTorch."""
+
+import importlib.util
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch as pytorch
+
+from torchlegacy import Table, export, nn, torch
+
+
+def filled(container, *modules):
+    for module in modules:
+        container.add(module)
+    return container
+
+
+def chain(*modules):
+    return filled(nn.Sequential(), *modules)
+
+
+def inputs_for(size, dtype, indices=None):
+    generator = np.random.default_rng(0)
+    shapes = size if isinstance(size, list) else [size]
+    return [
+        (generator.integers(1, indices + 1, s) if indices else generator.normal(size=s)).astype(dtype) for s in shapes
+    ]
+
+
+def arrays(output):
+    if isinstance(output, Table | tuple):
+        return [array for item in output for array in arrays(item)]
+    return [output.detach().numpy() if isinstance(output, pytorch.Tensor) else np.array(output)]
+
+
+def run_here(model, size, inputs):
+    tensors = [torch.from_numpy(x.copy()) for x in inputs]
+    return arrays(model.forward(Table(*tensors) if isinstance(size, list) else tensors[0]))
+
+
+def run_onnx(content, inputs):
+    onnx.checker.check_model(content, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options)
+    given = zip(session.get_inputs(), inputs, strict=True)
+    return session.run(None, {at.name: x.astype("i8") if "int64" in at.type else x for at, x in given})
+
+
+def assert_close(results, expected, tolerance):
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, tolerance, tolerance, strict=True)
+
+
+def assert_converts(model, input_size, *sizes, indices=None):
+    """A Double model, converted for one size or for none, agrees on inputs of these sizes."""
+    content, module = export.to_onnx(model, input_size).SerializeToString(), export.to_pytorch(model, input_size).eval()
+    # Torch7 places bilinear samples in single precision, and PyTorch adds 1e-7 to the norm of an embedding.
+    rounds = isinstance(model, nn.SpatialUpSamplingBilinear) or model["maxNorm"]
+    for size in sizes:
+        inputs = inputs_for(size, np.float64, indices)
+        expected = run_here(model, size, inputs)
+        assert_close(run_onnx(content, inputs), expected, 1e-5)
+        assert_close(arrays(module(*map(pytorch.tensor, inputs))), expected, 1e-5 if rounds else 1e-9)
+
+
+def imported(path):
+    spec = importlib.util.spec_from_file_location("converted", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

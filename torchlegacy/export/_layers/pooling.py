@@ -1,0 +1,129 @@
+"""Pooling and upsampling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy.export._builder import Builder, Tensor, describe
+from torchlegacy.export._errors import ExportError
+from torchlegacy.export._graph import Value
+from torchlegacy.export._layers.convolution import Numbers, per_axis, unless
+from torchlegacy.export._rules import class_name, rule
+from torchlegacy.export._sizes import Shape, product
+
+
+def _pool(
+    g: Builder, op: str, x: Tensor, kernel: Numbers, stride: Numbers, padding: Numbers, ceil: bool, **options: Any
+) -> Tensor:
+    rank, sizes = len(kernel), []
+    g.require(x, rank + 1, rank + 2)
+    if min(*kernel, *stride) < 1 or not all(0 <= 2 * pad <= size for pad, size in zip(padding, kernel, strict=True)):
+        raise ExportError("expected a positive kernel and stride, and a padding of at most half the kernel")
+    dilation = options.get("dilation") or (1,) * rank
+    for size, taps, step, pad, gap in zip(x.shape[-rank:], kernel, stride, padding, dilation, strict=True):
+        span = (taps - 1) * gap + 1
+        # Without any padding, Torch7 keeps a last window that lies wholly outside the input.
+        if ceil and step > span and not any(padding) and -((span - g.known(size)) // step) * step >= g.known(size):
+            raise ExportError(f"its last window lies outside an input of {describe(x)}")
+        end = min(pad + step - 1, span - 1) if ceil else pad
+        sizes.append(g.shifted(size, pad + end - span + step, step))
+    return g.emit(
+        f"{op}Pool{rank}d",
+        x,
+        shape=(*x.shape[:-rank], *sizes),
+        kernel_size=kernel,
+        stride=stride,
+        padding=unless(padding, 0),
+        ceil_mode=ceil or None,
+        **options,
+    )
+
+
+def _window(m: Any) -> tuple[Numbers, Numbers, Numbers, bool]:
+    return per_axis(m, "k"), per_axis(m, "d"), per_axis(m, "pad", 0), bool(m["ceil_mode"])
+
+
+@rule("SpatialMaxPooling SpatialDilatedMaxPooling VolumetricMaxPooling VolumetricDilatedMaxPooling")
+@rule("cudnn.SpatialMaxPooling cudnn.VolumetricMaxPooling")
+def max_pooling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    y = _pool(g, "Max", x, *_window(m), dilation=unless(per_axis(m, "dilation", 1), 1))
+    g.poolings[id(m)] = g.nodes[-1]
+    return y
+
+
+@rule("SpatialAveragePooling VolumetricAveragePooling cudnn.SpatialAveragePooling cudnn.VolumetricAveragePooling")
+def average_pooling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    if "Volumetric" in class_name(m):
+        return _pool(g, "Avg", x, *_window(m))
+    y = _pool(g, "Avg", x, *_window(m), count_include_pad=None if m.count_include_pad else False)
+    return y if m.divide else g.emit("mul", y, m.kW * m.kH)
+
+
+@rule("SpatialSubSampling")
+def subsampling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    sums = g.emit("mul", _pool(g, "Avg", x, *_window(m)), m.kW * m.kH)
+    weight, bias = (g.weight(g.array(m, name).reshape(-1, 1, 1), name) for name in ("weight", "bias"))
+    g.agree(x.shape[-3], weight.shape[0], x)
+    return g.emit("add", g.emit("mul", sums, weight), bias)
+
+
+@rule("TemporalMaxPooling")
+def temporal_max_pooling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    g.require(x, 2, 3)
+    last = x.rank - 1
+    y = _pool(g, "Max", g.transpose(x, last - 1, last), (int(m.kW),), (int(m.dW),), (0,), False)
+    return g.transpose(y, last - 1, last)
+
+
+@rule("SpatialAdaptiveAveragePooling SpatialAdaptiveMaxPooling")
+def adaptive_pooling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    """Each axis by itself, since both the mean and the maximum of a rectangle allow that."""
+    g.require(x, 3, 4)
+    op = "amax" if "Max" in class_name(m) else "mean"
+    for dim, count in (x.rank - 2, int(m.H)), (x.rank - 1, int(m.W)):
+        if count == 1:
+            x = g.reduce(op, x, dim, keep=True)
+            continue
+        size = g.known(x.shape[dim])
+        windows = [g.slice(x, dim, k * size // count, -(-(k + 1) * size // count)) for k in range(count)]
+        x = g.cat([g.reduce(op, window, dim, keep=True) for window in windows], dim)
+    return x
+
+
+@rule("SpatialMaxUnpooling")
+def unpooling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    pooling = g.poolings.get(id(m.pooling))
+    if pooling is None:
+        raise ExportError("its pooling does not run before it")
+    pooled, original = pooling.outputs[0], pooling.reads()[0]
+    g.require(x, pooled.rank)
+    for size, expected in zip(x.shape, pooled.shape, strict=True):
+        g.agree(size, expected, x)
+    if len(pooling.outputs) == 1:
+        pooling.outputs.append(Value(pooled.shape))
+        pooling.options["return_indices"] = True
+    window = {name: pooling.options.get(name) for name in ("kernel_size", "stride", "padding")}
+    return g.emit("unpool", x, Tensor(pooling.outputs[1]), Tensor(original), shape=original.shape, **window)
+
+
+@rule("SpatialUpSamplingNearest SpatialUpSamplingBilinear")
+def upsampling(g: Builder, m: Any, x: Tensor) -> Tensor:
+    g.require(x, 3, 4)
+    batch = g.unsqueeze(x, 0) if x.rank == 3 else x
+    options: dict[str, Any] = {"mode": "bilinear", "align_corners": True} if "Bilinear" in class_name(m) else {}
+    sizes: Shape
+    if m.scale_factor is None:
+        sizes = options["size"] = int(m.oheight), int(m.owidth)
+    else:
+        factor = options["scale_factor"] = int(m.scale_factor)
+        sizes = tuple(product([size, factor]) for size in x.shape[-2:])
+    y = g.emit("Upsample", batch, shape=(*batch.shape[:2], *sizes), **options)
+    return g.squeeze(y, 0) if x.rank == 3 else y
+
+
+@rule("PixelShuffle")
+def pixel_shuffle(g: Builder, m: Any, x: Tensor) -> Tensor:
+    g.require(x, 3, 4)
+    factor = int(m.upscaleFactor)
+    sizes = g.divide(x.shape[-3], factor * factor, x), *[product([size, factor]) for size in x.shape[-2:]]
+    return g.emit("PixelShuffle", x, shape=(*x.shape[:-3], *sizes), upscale_factor=factor)

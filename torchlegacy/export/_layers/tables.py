@@ -1,0 +1,137 @@
+"""Layers that take or give tables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torchlegacy.export._builder import Builder, Tensor, describe
+from torchlegacy.export._errors import ExportError
+from torchlegacy.export._graph import leaves
+from torchlegacy.export._rules import class_name, rule
+
+_FOLDS = {"CAddTable": "add", "CMulTable": "mul", "CMaxTable": "maximum", "CMinTable": "minimum"}
+_PAIRS = {"CSubTable": "sub", "CDivTable": "div"}
+
+
+def _paired(g: Builder, x: Any, count: int | None) -> list[Tensor]:
+    """The tensors of a table, all with the sizes of the first."""
+    terms = g.tensors(x, count)
+    g.alike(terms)
+    return [g.fit(term, terms[0].shape, terms[0]) for term in terms]
+
+
+@rule(" ".join(_FOLDS | _PAIRS), tables=True)
+def arithmetic(g: Builder, m: Any, x: Any) -> Tensor:
+    name = class_name(m).removeprefix("nn.")
+    first, *others = _paired(g, x, 2 if name in _PAIRS else None)
+    result = g.copy(first)
+    for term in others:
+        result = g.emit((_FOLDS | _PAIRS)[name], result, term)
+    return g.overwrite(first, result) if name == "CAddTable" and m.inplace else result
+
+
+@rule("JoinTable", tables=True)
+def join(g: Builder, m: Any, x: Any) -> Tensor:
+    parts = g.tensors(x)
+    g.alike(parts)
+    return g.cat(parts, g.dim(parts[0], m.dimension, m.nInputDims))
+
+
+@rule("SplitTable")
+def split(g: Builder, m: Any, x: Tensor) -> list[Any]:
+    return g.slices(x, g.dim(x, m.dimension, m.nInputDims))
+
+
+@rule("SelectTable", tables=True)
+def select(g: Builder, m: Any, x: Any) -> Any:
+    if isinstance(m.index, str):
+        raise ExportError("tables with named entries cannot be converted")
+    index = int(m.index)
+    if isinstance(x, Tensor) and not g.guessing and x.rank > 1 and index:
+        return g.part(x, g.select(x, 0, index - (index > 0)))
+    items = g.table(x)
+    if not 1 <= abs(index) <= len(items):
+        raise ExportError(f"{describe(x)} has no entry {index}")
+    return items[index - (index > 0)]
+
+
+@rule("NarrowTable", tables=True)
+def narrow(g: Builder, m: Any, x: Any) -> list[Any]:
+    return g.table(x)[int(m.offset) - 1 :][: int(m.length)]
+
+
+@rule("FlattenTable", tables=True)
+def flatten(g: Builder, m: Any, x: Any) -> list[Any]:
+    return list(leaves(g.table(x)))
+
+
+@rule("ZipTable", tables=True)
+def zipped(g: Builder, m: Any, x: Any) -> list[Any]:
+    return [list(column) for column in zip(*map(g.table, g.table(x)), strict=True)]
+
+
+@rule("nngraph.JustElement", tables=True)
+def just_element(g: Builder, m: Any, x: Any) -> Any:
+    return g.table(x, 1)[0]
+
+
+@rule("nngraph.JustTable", tables=True)
+def just_table(g: Builder, m: Any, x: Any) -> list[Any]:
+    return [x]
+
+
+def _product(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    g.require(b, a.rank)
+    for size, expected in zip(b.shape[:-1], (*a.shape[:-2], a.shape[-1]), strict=True):
+        g.agree(size, expected, [a, b])
+    return g.emit("matmul", a, b, shape=(*a.shape[:-1], b.shape[-1]))
+
+
+def _matrix(g: Builder, x: Tensor, flipped: Any) -> Tensor:
+    g.require(x, 2, 3)
+    return g.transpose(x, x.rank - 2, x.rank - 1) if flipped else x
+
+
+@rule("MM", tables=True)
+def matrix_product(g: Builder, m: Any, x: Any) -> Tensor:
+    a, b = g.tensors(x, 2)
+    g.alike([a, b])
+    return _product(g, _matrix(g, a, m.transA), _matrix(g, b, m.transB))
+
+
+@rule("MV", tables=True)
+def matrix_vector_product(g: Builder, m: Any, x: Any) -> Tensor:
+    matrix, vector = g.tensors(x, 2)
+    y = _product(g, _matrix(g, matrix, m.trans), g.unsqueeze(vector, vector.rank))
+    return g.squeeze(y, y.rank - 1)
+
+
+def _rows(g: Builder, x: Any) -> list[Tensor]:
+    pair = _paired(g, x, 2)
+    for item in pair:
+        g.require(item, 1, 2)
+    return pair
+
+
+def _dot(g: Builder, a: Tensor, b: Tensor) -> Tensor:
+    return g.reduce("sum", g.emit("mul", a, b), a.rank - 1)
+
+
+@rule("DotProduct", tables=True)
+def dot_product(g: Builder, m: Any, x: Any) -> Tensor:
+    return _dot(g, *_rows(g, x))
+
+
+@rule("CosineDistance", tables=True)
+def cosine(g: Builder, m: Any, x: Any) -> Tensor:
+    a, b = _rows(g, x)
+    squares = [g.emit("add", _dot(g, row, row), 1e-12) for row in (a, b)]
+    return g.emit("div", _dot(g, a, b), g.emit("sqrt", g.emit("mul", *squares)))
+
+
+@rule("PairwiseDistance", tables=True)
+def distance(g: Builder, m: Any, x: Any) -> Tensor:
+    gaps = g.emit("abs", g.emit("sub", *_rows(g, x)))
+    if m.norm == float("inf"):
+        return g.reduce("amax", gaps, gaps.rank - 1)
+    return g.emit("pow", g.reduce("sum", g.emit("pow", gaps, m.norm), gaps.rank - 1), 1 / m.norm)

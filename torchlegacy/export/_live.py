@@ -1,0 +1,40 @@
+"""The PyTorch module itself. It is made from the source that `convert` writes, so the two cannot disagree."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import linecache
+from typing import Any
+
+from torchlegacy.export._errors import extra
+from torchlegacy.export._pytorch import Source
+
+
+@functools.lru_cache(maxsize=16)
+def _class_of(text: str) -> Any:
+    filename = f"<torchlegacy.export {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
+    # Lets tracebacks and `inspect` show the lines.
+    linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
+    namespace: dict[str, Any] = {"__name__": __name__}
+    exec(compile(text, filename, "exec"), namespace)
+    model_class = namespace["Model"]
+    # No module holds the class, so a pickle carries its source to other processes.
+    model_class.__reduce__ = lambda self: (blank_module, (text,), self.__getstate__())
+    return model_class
+
+
+def blank_module(text: str) -> Any:
+    model_class = _class_of(text)
+    return model_class.__new__(model_class)
+
+
+def module_from(source: Source) -> Any:
+    """The module with copies of the weights, in evaluation mode."""
+    torch = extra("torch")
+    # The constructors draw weights, which must not move the caller's random stream.
+    with torch.random.fork_rng(devices=[]):
+        module = _class_of(source.text)()
+    module.to(getattr(torch, source.dtype.name))
+    module.load_state_dict({name: torch.tensor(array) for name, array in source.state.items()})
+    return module.eval()

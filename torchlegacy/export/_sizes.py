@@ -1,0 +1,72 @@
+"""Sizes that are known only when the converted model runs, with enough algebra to follow a batch through a View."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_serial = itertools.count(1)
+
+
+@dataclass(frozen=True)
+class Free:
+    """A whole multiple of a product of unknowns."""
+
+    names: tuple[str, ...]
+    factor: int = 1
+
+    def __str__(self) -> str:
+        return "N" if self == BATCH else f"{self.factor}N" if self.names == BATCH.names else "?"
+
+
+Size = int | Free
+Shape = tuple[Size, ...]
+
+BATCH = Free(("batch",))
+
+
+def unknown() -> Free:
+    return Free((f"size{next(_serial)}",))
+
+
+def _terms(size: Size) -> tuple[int, tuple[str, ...]]:
+    return (size, ()) if isinstance(size, int) else (size.factor, size.names)
+
+
+def _size(factor: int, names: Iterable[str]) -> Size:
+    ordered = tuple(sorted(names))
+    return Free(ordered, factor) if ordered else factor
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        (a, ours), (b, theirs) = _terms(result), _terms(size)
+        result = _size(a * b, ours + theirs)
+    return result
+
+
+def quotient(dividend: Size, divisor: Size) -> Size | None:
+    """None unless it is whole for any value of the unknowns."""
+    (a, ours), (b, theirs) = _terms(dividend), _terms(divisor)
+    if b < 1 or a % b or Counter(theirs) - Counter(ours):
+        return None
+    return _size(a // b, (Counter(ours) - Counter(theirs)).elements())
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    terms = [_terms(size) for size in sizes if size != 0]
+    if len({names for _, names in terms}) != 1:
+        return unknown()
+    return _size(sum(factor for factor, _ in terms), terms[0][1])
+
+
+def replaced(shape: Shape, dim: int, *sizes: Size) -> Shape:
+    """The shape with these sizes, or with none, in the place of one."""
+    return (*shape[:dim], *sizes, *shape[dim + 1 :])
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape))
