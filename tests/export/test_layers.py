@@ -5,18 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.conversion import assert_converts, chain, filled, inputs_for, run_here
-from torchlegacy import Table, TorchError, export, nn, torch
+from tests.conversion import assert_close, assert_converts, chain, filled, inputs_for, run_here
+from torchlegacy import Table, TorchError, cudnn, export, nn, torch
 
 ROWS, FRAMES, IMAGES, VOLUMES = (2, 6), (2, 7, 4), (2, 4, 7, 9), (2, 2, 5, 6, 7)
 
 
 def conv(*arguments):
     return nn.SpatialConvolution(*arguments)
-
-
-def grouped():
-    return changed(conv(4, 6, 3, 2), groups=2, weight=torch.randn(6, 2, 2, 3))
 
 
 def changed(module, **fields):
@@ -43,14 +39,30 @@ def lstm():
     return nn.gModule([x, cell, hidden], [new, nn.CMulTable()([read, nn.Tanh()(new)])])
 
 
+CUDNN = [
+    (IMAGES, lambda: cudnn.SpatialConvolution(4, 6, 3, 2, 1, 1, 1, 0, 2)),
+    (IMAGES, lambda: cudnn.SpatialDilatedConvolution(4, 6, 3, 2, 1, 1, 1, 0, 2, 1, 2)),
+    (IMAGES, lambda: cudnn.SpatialFullConvolution(4, 6, 3, 2, 2, 1, 1, 0, 1, 0, 2)),
+    (IMAGES, lambda: chain(cudnn.SpatialAveragePooling(2, 3), cudnn.ClippedReLU(0.2), cudnn.SpatialLogSoftMax())),
+    (FRAMES, lambda: cudnn.TemporalConvolution(4, 3, 3, 2, 1)),
+    (ROWS, lambda: chain(fork(cudnn.Tanh(True), cudnn.ReLU()), nn.CAddTable(), cudnn.SoftMax())),
+]
+
 # These say for themselves what a batch of their input is, and take a single sample too.
 SELF_EVIDENT = [
+    *CUDNN,
+    (IMAGES, lambda: chain(conv(4, 3, 3, 3), cudnn.LogSoftMax())),
+    (VOLUMES, cudnn.VolumetricSoftMax),
+    (VOLUMES, lambda: cudnn.VolumetricAveragePooling(2, 3, 3, 2, 2, 2, 1, 1, 0).ceil()),
+    (IMAGES, lambda: nn.InstanceNormalization(4)),
+    (IMAGES, lambda: nn.InstanceNormalization(4, None, None, False)),
+    (IMAGES, lambda: chain(nn.SpatialCircularPadding(2, 0, 1, 3), nn.ShaveImage(1), nn.TotalVariation(1))),
+    (IMAGES, lambda: nn.Inception(Table(inputSize=4, outputSize=[2, 3], reduceSize=[2, 2, 2, 2], batchNorm=True))),
     (ROWS, lambda: nn.Linear(6, 3)),
     (ROWS, lambda: nn.Linear(6, 3, False)),
     (ROWS, lambda: nn.WeightNorm(nn.Linear(6, 3))),
     (ROWS, lambda: nn.WeightNorm(nn.Linear(6, 3), 2)),
     (ROWS, lambda: nn.Maxout(6, 2, 3)),
-    (ROWS, lambda: nn.LayerNormalization(6)),
     (ROWS, lambda: nn.BatchNormalization(6, 0.1)),
     (ROWS, lambda: nn.BatchNormalization(6, None, None, False)),
     *[(ROWS, lambda p=p: nn.Normalize(p, 0.1)) for p in (1, 2, 3, float("inf"))],
@@ -72,7 +84,6 @@ SELF_EVIDENT = [
     (FRAMES, lambda: chain(fork(nn.Tanh(), nn.Abs()), nn.JoinTable(2, 2))),
     (IMAGES, lambda: conv(4, 3, 3, 2, 2, 1, 1, 0)),
     (IMAGES, lambda: conv(4, 3, 1, 1).noBias()),
-    (IMAGES, grouped),
     (IMAGES, lambda: nn.WeightNorm(conv(4, 3, 3, 2, 2, 1))),
     (IMAGES, lambda: nn.SpatialConvolutionMM(4, 3, 3, 2, 1, 2, 0, 1)),
     (IMAGES, lambda: nn.SpatialDilatedConvolution(4, 3, 3, 2, 1, 2, 1, 0, 2, 3)),
@@ -156,6 +167,7 @@ BATCHES = [
 
 # These leave the input's rank or its sizes open.
 SIZED = [
+    (ROWS, lambda: nn.LayerNormalization(6)),
     (FRAMES, lambda: nn.Select(2, 3)),
     (FRAMES, lambda: nn.Select(-1, -2)),
     *[(FRAMES, lambda span=span: nn.Narrow(2, *span)) for span in ((2, 3), (2, -1), (3, -2), (-1, 2), (-1, -5))],
@@ -213,6 +225,23 @@ def test_without_a_size(size, make):
 @named(SELF_EVIDENT)
 def test_single_sample(size, make):
     assert_converts(prepared(make), size[1:], size[1:])
+
+
+@named([*CUDNN, (ROWS, lambda: nn.DataParallelTable(1).add(nn.GPU(cudnn.BatchNormalization(6), 1), [1, 2]))])
+def test_for_the_cpu(size, make, tmp_path):
+    model, inputs = prepared(make), inputs_for(size, np.float64)
+    export.convert(Table(net=model, again=model), tmp_path / "cpu.t7")
+    loaded = torch.load(tmp_path / "cpu.t7")
+    assert loaded.net is loaded.again
+    for module in loaded.net.listModules():
+        assert not isinstance(module, nn.DataParallelTable | nn.GPU)
+        assert module._typename.startswith("nn.") and module["groups"] in (None, 1)
+    assert_close(run_here(loaded.net, size, inputs), run_here(model, size, inputs), 1e-9)
+
+
+def test_what_only_cudnn_has_is_named(tmp_path):
+    with pytest.raises(export.ExportError, match=r"cudnn\.VolumetricSoftMax at modules\.2"):
+        export.convert(chain(nn.Tanh(), cudnn.VolumetricSoftMax()), tmp_path / "cpu.t7")
 
 
 @named(SIZED)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -272,6 +272,11 @@ class Builder:
 
     def squeeze(self, x: Tensor, dim: int) -> Tensor:
         return self.view(x, self.emit("squeeze", x, shape=replaced(x.shape, dim), dim=dim))
+
+    def on_images(self, x: Tensor, operation: Callable[[Tensor], Tensor]) -> Tensor:
+        """Applies what takes only a batch of images to a single one too."""
+        self.require(x, 3, 4)
+        return operation(x) if x.rank == 4 else self.squeeze(operation(self.unsqueeze(x, 0)), 0)
 
     def transpose(self, x: Tensor, dim0: int, dim1: int) -> Tensor:
         shape = replaced(replaced(x.shape, dim0, x.shape[dim1]), dim1, x.shape[dim0])

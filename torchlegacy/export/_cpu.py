@@ -1,9 +1,95 @@
-"""A value as a Torch7 without CUDA can load it."""
+"""A value as a Torch7 without CUDA can load and run it."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from torchlegacy import cudnn, nn
+from torchlegacy._base.objects import TorchObject, fields, setmetatable
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.table import Table
+from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.export._errors import ExportError
+from torchlegacy.export._tensors import dotted, entries
+from torchlegacy.nn._cloning import deep_clone
+
+_CPU_TYPES = {"torch.CudaTensor": "torch.FloatTensor"} | {
+    f"torch.Cuda{name}Tensor": f"torch.{name}Tensor"
+    for name in ("Double", "Half", "Long", "Int", "Short", "Char", "Byte")
+}
+_PARAMETERS = ("weight", "bias", "gradWeight", "gradBias")
+
 
 def for_cpu(value: Any) -> Any:
-    return value
+    """A copy in which nn's modules stand for cudnn's, and modules for several devices are unwrapped."""
+    holder = Table(deep_clone(value, {}))
+    # Each original is kept beside its replacement, so that no other object gets its id.
+    done: dict[int, tuple[Any, Any]] = {}
+    pending: list[tuple[str, Any]] = [("", holder)]
+    while pending:
+        name, owner = pending.pop()
+        for key, item in entries(owner):
+            if key == "_type" and isinstance(item, str):
+                owner[key] = _CPU_TYPES.get(item, item)
+            elif isinstance(item, Table | TorchObject):
+                if id(item) not in done:
+                    path = "" if owner is holder else dotted(name, key)
+                    done[id(item)] = item, _replacement(item, path, done)
+                    pending.append((path, done[id(item)][1]))
+                owner[key] = done[id(item)][1]
+    return holder[1]
+
+
+def _replacement(module: Any, path: str, done: dict[int, tuple[Any, Any]]) -> Any:
+    name = type_of(module)
+    if isinstance(module, nn.DataParallelTable | nn.GPU) and len(module.modules):
+        inner = module.modules[1]
+        if id(inner) not in done:
+            done[id(inner)] = inner, _replacement(inner, path, done)
+        return done[id(inner)][1]
+    if not name.startswith("cudnn."):
+        return module
+    if isinstance(module, cudnn.TemporalConvolution):
+        return _temporal_convolution(module)
+    if isinstance(module, cudnn.ClippedReLU):
+        return nn.HardTanh(0, module.ceiling, bool(module.inplace)).type(type_of(module.output))
+    if isinstance(module, cudnn.SpatialSoftMax | cudnn.SpatialLogSoftMax):
+        return setmetatable(module, name.replace("cudnn.", "nn."))
+    plain = cudnn.convert(module, nn) if isinstance(module, nn.Module) else module
+    if plain is module:
+        raise ExportError(f"cannot convert {name}{f' at {path}' * bool(path)}: nn has nothing in its place")
+    return _ungrouped(plain) if plain["groups"] not in (None, 1) else plain
+
+
+def _chain(like: Any, *modules: Any) -> Any:
+    chain = nn.Sequential()
+    for module in modules:
+        chain.add(module)
+    chain._type, chain.train = type_of(like.weight), like.train
+    return chain
+
+
+def _temporal_convolution(module: Any) -> Any:
+    plain = setmetatable(fields(module) | {"kW": module.kH, "dW": module.dH}, "nn.TemporalConvolution")
+    if not module.padH:
+        return plain
+    borders = [nn.Padding(1, side * module.padH, 2).type(type_of(module.weight)) for side in (-1, 1)]
+    return _chain(module, *borders, plain)
+
+
+def _ungrouped(module: Any) -> Any:
+    """nn has no groups, so each gets a convolution of its own."""
+    groups, kind = int(module.groups), type_of(module.weight)
+    planes = {name: int(module[name]) // groups for name in ("nInputPlane", "nOutputPlane")}
+    branches = nn.ConcatTable().type(kind)
+    for group in range(groups):
+        buffers = {name: x.new() for name, x in fields(module).items() if isinstance(x, TensorBase)}
+        shares = {name: module[name].chunk(groups, 1)[group + 1] for name in _PARAMETERS if _is_filled(module[name])}
+        part = setmetatable(fields(module) | buffers | shares | planes | {"groups": None}, type_of(module))
+        own_planes = nn.Narrow(-3, group * planes["nInputPlane"] + 1, planes["nInputPlane"]).type(kind)
+        branches.add(_chain(module, own_planes, part))
+    return _chain(module, branches, nn.JoinTable(1, 3).type(kind))
+
+
+def _is_filled(x: Any) -> bool:
+    return isinstance(x, TensorBase) and x._count > 0

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from torchlegacy import __version__
 from torchlegacy.export._errors import ExportError, extra
 from torchlegacy.export._graph import Graph, Node, Value
 from torchlegacy.export._onnx_operations import translate
@@ -100,5 +99,4 @@ class Writer:
             opset_imports=[helper.make_opsetid("", _OPSET)],
             ir_version=_IR_VERSION,
             producer_name="torchlegacy",
-            producer_version=__version__,
         )

@@ -10,6 +10,7 @@ from torchlegacy._base.registry import type_of
 from torchlegacy.export._builder import Builder
 from torchlegacy.export._errors import ExportError
 from torchlegacy.nn import Module
+from torchlegacy.t7 import UnknownObject
 
 Rule = Callable[[Builder, Any, Any], Any]
 _Function = TypeVar("_Function", bound=Rule)
@@ -37,11 +38,11 @@ def _is_ours(definition: Any) -> bool:
 
 def class_name(module: Any) -> str:
     """The library's class that the module belongs to. A user's subclass counts as its parent."""
-    return next(str(cls._typename) for cls in type(module).__mro__ if _is_ours(cls))
+    return next(cls._typename for cls in type(module).__mro__ if issubclass(cls, Module) and _is_ours(cls))
 
 
 def _obstacle(module: Any) -> str | None:
-    if not isinstance(module, Module) or not any(_is_ours(cls) for cls in type(module).__mro__[:-1]):
+    if not isinstance(module, Module) or isinstance(module, UnknownObject):
         return "its class is not defined"
     if not (_is_ours(module.updateOutput) and _is_ours(module.forward)):
         return "it has its own updateOutput or forward"

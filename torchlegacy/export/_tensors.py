@@ -29,7 +29,7 @@ def is_module(value: Any) -> bool:
     )
 
 
-def _entries(value: Any) -> list[tuple[Any, Any]]:
+def entries(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, TorchObject):
         return list(fields(value).items())
     return list(pairs(value)) if isinstance(value, Table) else []
@@ -37,11 +37,17 @@ def _entries(value: Any) -> list[tuple[Any, Any]]:
 
 def _step(key: Any) -> str:
     """The key as part of a dotted name. No two keys have the same spelling, and none holds a dot or a slash."""
-    text = quote(encode(to_string(key)), safe="").replace(".", "%2E")
+    text = quote(encode(to_string(key) if isinstance(key, str | int | float) else type_of(key)), safe="").replace(
+        ".", "%2E"
+    )
     return f"%{ord(text[0]):02X}{text[1:]}" if isinstance(key, str) and text[:1].isdigit() else text
 
 
-def _walk(root: Any, entries: Callable[[Any], list[tuple[Any, Any]]]) -> Iterator[tuple[str, Any]]:
+def dotted(name: str, key: Any) -> str:
+    return f"{name}.{_step(key)}" if name else _step(key)
+
+
+def _walk(root: Any, children: Callable[[Any], list[tuple[Any, Any]]]) -> Iterator[tuple[str, Any]]:
     """Every value with its dotted name, depth first. A table or an object is entered only once."""
     pending, seen = [("", root)], set()
     while pending:
@@ -49,8 +55,8 @@ def _walk(root: Any, entries: Callable[[Any], list[tuple[Any, Any]]]) -> Iterato
         if isinstance(value, TensorBase) or id(value) not in seen:
             seen.add(id(value))
             yield name, value
-            named = [(key, item) for key, item in entries(value) if isinstance(key, str | int | float)]
-            pending += [(f"{name}.{_step(key)}" if name else _step(key), item) for key, item in reversed(named)]
+            named = [(key, item) for key, item in children(value) if isinstance(key, str | int | float)]
+            pending += [(dotted(name, key), item) for key, item in reversed(named)]
 
 
 def _listed(names: list[str]) -> str:
@@ -62,13 +68,13 @@ def follow(root: Any, key: str) -> Any:
     if isinstance(root, Table) and root[key] is not None:
         return root[key]
     for step in re.findall(r"[^.\[\]]+", key):
-        entries = {spelling: item for name, item in _entries(root) for spelling in (_step(name), to_string(name))}
-        if step not in entries:
-            known = _listed([_step(name) for name, _ in _entries(root)])
+        spelled = {spelling: item for name, item in entries(root) for spelling in (_step(name), to_string(name))}
+        if step not in spelled:
+            known = _listed([_step(name) for name, _ in entries(root)])
             raise ExportError(
                 f"nothing is at the key {key!r}: no {step!r} in a {type_of(root)}" + f" with {known}" * bool(known)
             )
-        root = entries[step]
+        root = spelled[step]
     return root
 
 
@@ -76,7 +82,7 @@ def only_model(root: Any) -> Any:
     """The value if it is a model, or else the one model in it."""
 
     def outside_models(value: Any) -> list[tuple[Any, Any]]:
-        return [] if is_module(value) else _entries(value)
+        return [] if is_module(value) else entries(value)
 
     found = {name: value for name, value in _walk(root, outside_models) if is_module(value)}
     if not found:
@@ -88,9 +94,9 @@ def only_model(root: Any) -> Any:
 
 def _lasting_entries(value: Any) -> list[tuple[Any, Any]]:
     if not is_module(value):
-        return _entries(value)
+        return entries(value)
     dropped = {*type(value)._scratch, *getattr(type(value), "_untyped", ())}
-    kept = [(key, item) for key, item in _entries(value) if key not in dropped and not _TRANSIENT.fullmatch(str(key))]
+    kept = [(key, item) for key, item in entries(value) if key not in dropped and not _TRANSIENT.fullmatch(str(key))]
     return sorted(kept, key=lambda entry: entry[0] != "modules")
 
 

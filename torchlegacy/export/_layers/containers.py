@@ -17,9 +17,14 @@ def sequential(g: Builder, m: Any, x: Any) -> Any:
     return x
 
 
-@rule("Decorator DontCast NaN Profile GPU DataParallelTable Inception", tables=True)
+@rule("Decorator DontCast NaN Profile GPU DataParallelTable", tables=True)
 def first_module(g: Builder, m: Any, x: Any) -> Any:
     return lower_child(g, m, 1, x)
+
+
+@rule("Inception")
+def inception(g: Builder, m: Any, x: Tensor) -> Tensor:
+    return g.on_images(x, lambda batch: lower_child(g, m, 1, batch))
 
 
 @rule("ConcatTable", tables=True)

@@ -26,7 +26,7 @@ def unless(values: Numbers, default: int) -> Numbers | None:
     return None if set(values) == {default} else values
 
 
-@rule("Linear LinearNoBias")
+@rule("Linear")
 def linear(g: Builder, m: Any, x: Tensor) -> Tensor:
     g.require(x, 1, 2)
     rows, columns = g.array(m, "weight").shape
@@ -94,7 +94,8 @@ def convolution(g: Builder, m: Any, x: Tensor) -> Tensor:
     )
 
 
-@rule("SpatialFullConvolution VolumetricFullConvolution cudnn.SpatialFullConvolution")
+@rule("SpatialFullConvolution VolumetricFullConvolution")
+@rule("cudnn.SpatialFullConvolution cudnn.VolumetricFullConvolution")
 def full_convolution(g: Builder, m: Any, x: Tensor) -> Tensor:
     m._settings()  # Brings the fields of an early version up to date.
     weight, bias = g.kernel(m, int(m.nInputPlane), -1, *per_axis(m, "k")), g.field(m, "bias", int(m.nOutputPlane))
@@ -107,7 +108,9 @@ def temporal_convolution(g: Builder, m: Any, x: Tensor) -> Tensor:
     g.require(x, 2, 3)
     features, last = int(m.outputFrameSize), x.rank - 1
     weight = g.weight(g.array(m, "weight").reshape(features, -1, int(m.inputFrameSize)).swapaxes(1, 2), "weight")
-    y = _convolve(g, g.transpose(x, last - 1, last), weight, g.field(m, "bias", features), (int(m.dW),))
+    stride, padding = (m.dH, m.padH) if class_name(m).startswith("cudnn") else (m.dW, 0)
+    bias = g.field(m, "bias", features)
+    y = _convolve(g, g.transpose(x, last - 1, last), weight, bias, (int(stride),), (int(padding),))
     return g.transpose(y, last - 1, last)
 
 

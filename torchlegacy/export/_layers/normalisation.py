@@ -33,11 +33,12 @@ def batch_norm(g: Builder, m: Any, x: Tensor) -> Tensor:
 
 @rule("InstanceNormalization")
 def instance_norm(g: Builder, m: Any, x: Tensor) -> Tensor:
-    g.require(x, 4)
+    g.require(x, 3, 4)
     count = int(m.nOutput)
-    g.agree(x.shape[1], count, x)
-    state: dict[str, Any] = {name: g.field(m, name, count) for name in ("weight", "bias")}
-    return g.emit("InstanceNorm2d", x, num_features=count, eps=float(m.eps), affine=m.weight is not None, **state)
+    g.agree(x.shape[-3], count, x)
+    options: dict[str, Any] = {"num_features": count, "eps": float(m.eps), "affine": m.weight is not None}
+    options |= {name: g.field(m, name, count) for name in ("weight", "bias")}
+    return g.on_images(x, lambda batch: g.emit("InstanceNorm2d", batch, **options))
 
 
 @rule("Normalize")
@@ -52,18 +53,18 @@ def normalize(g: Builder, m: Any, x: Tensor) -> Tensor:
 
 @rule("SpatialCrossMapLRN cudnn.SpatialCrossMapLRN")
 def response_norm(g: Builder, m: Any, x: Tensor) -> Tensor:
-    g.require(x, 3, 4)
     size, alpha, beta, k = int(m.size), float(m.alpha), float(m.beta), float(m.k)
-    batch = g.unsqueeze(x, 0) if x.rank == 3 else x
-    if size % 2 and alpha > 0 and beta > 0:
-        y = g.emit("LocalResponseNorm", batch, size=size, alpha=alpha, beta=beta, k=k)
-    else:
+
+    def normalised(batch: Tensor) -> Tensor:
+        if size % 2 and alpha > 0 and beta > 0:
+            return g.emit("LocalResponseNorm", batch, size=size, alpha=alpha, beta=beta, k=k)
         # PyTorch leans an even window the other way, and ONNX Runtime refuses one.
         squares = g.unsqueeze(g.pad(g.emit("square", batch), 1, (size - 1) // 2, size // 2), 1)
         shape = (batch.shape[0], 1, *batch.shape[1:])
         means = g.squeeze(g.emit("AvgPool3d", squares, shape=shape, kernel_size=(size, 1, 1), stride=(1, 1, 1)), 1)
-        y = g.emit("div", batch, g.emit("pow", g.emit("add", g.emit("mul", means, alpha), k), beta))
-    return g.squeeze(y, 0) if x.rank == 3 else y
+        return g.emit("div", batch, g.emit("pow", g.emit("add", g.emit("mul", means, alpha), k), beta))
+
+    return g.on_images(x, normalised)
 
 
 def _local_average(g: Builder, m: Any, estimator: str, x: Tensor) -> Tensor:

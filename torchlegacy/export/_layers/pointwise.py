@@ -27,7 +27,7 @@ _TRANSFERS: dict[str, tuple[str, dict[str, str]]] = {
     "ELU": ("ELU", {"alpha": "alpha"}),
     "LeakyReLU": ("LeakyReLU", {"negative_slope": "negval"}),
     "RReLU": ("RReLU", {"lower": "lower", "upper": "upper"}),
-    "HardTanh Clamp ReLU6": ("Hardtanh", {"min_val": "min_val", "max_val": "max_val"}),
+    "HardTanh Clamp ReLU6 cudnn.ClippedReLU": ("Hardtanh", {"min_val": "min_val", "max_val": "max_val"}),
     "SoftPlus": ("Softplus", {"beta": "beta", "threshold": "threshold"}),
     "HardShrink": ("Hardshrink", {"lambd": "lambda"}),
     "SoftShrink": ("Softshrink", {"lambd": "lambda"}),
@@ -41,7 +41,9 @@ def _stored(g: Builder, m: Any, x: Tensor, result: Tensor) -> Tensor:
 def _transfer(op: str, fields: dict[str, str]) -> Callable[[Builder, Any, Tensor], Tensor]:
     def describe_layer(g: Builder, m: Any, x: Tensor) -> Tensor:
         options: dict[str, Any] = {name: float(m[source]) for name, source in fields.items()}
-        return _stored(g, m, x, g.emit(op, x, **options))
+        y = g.emit(op, x, **options)
+        # cudnn's Tanh and Sigmoid leave their input alone, whatever their field says.
+        return y if op in ("Tanh", "Sigmoid") else _stored(g, m, x, y)
 
     return describe_layer
 
@@ -81,12 +83,26 @@ def gated(g: Builder, m: Any, x: Tensor) -> Tensor:
 
 
 @rule("SoftMax SpatialSoftMax SoftMin LogSoftMax SpatialLogSoftMax")
-@rule("cudnn.SoftMax cudnn.SpatialSoftMax cudnn.LogSoftMax cudnn.SpatialLogSoftMax")
+@rule("cudnn.SpatialSoftMax cudnn.SpatialLogSoftMax")
 def softmax(g: Builder, m: Any, x: Tensor) -> Tensor:
     name = class_name(m)
     g.require(x, *((1, 2, 3, 4) if "Spatial" in name else (1, 3, 4, 2)))
     op = "LogSoftmax" if "Log" in name else "Softmax"
     return g.emit(op, g.emit("neg", x) if name == "nn.SoftMin" else x, dim=1 - x.rank % 2)
+
+
+@rule("cudnn.SoftMax cudnn.LogSoftMax")
+def softmax_of_samples(g: Builder, m: Any, x: Tensor) -> Tensor:
+    g.require(x, 1, 3, 4, 2)
+    batched = 1 - x.rank % 2
+    rows = g.reshape(x, (*x.shape[:batched], product(x.shape[batched:])))
+    return g.reshape(g.emit("LogSoftmax" if "Log" in class_name(m) else "Softmax", rows, dim=batched), x.shape, x)
+
+
+@rule("cudnn.VolumetricSoftMax cudnn.VolumetricLogSoftMax")
+def softmax_of_voxels(g: Builder, m: Any, x: Tensor) -> Tensor:
+    g.require(x, 4, 5)
+    return g.emit("LogSoftmax" if "Log" in class_name(m) else "Softmax", x, dim=x.rank - 4)
 
 
 @rule("Power")

@@ -109,7 +109,6 @@ def unpooling(g: Builder, m: Any, x: Tensor) -> Tensor:
 @rule("SpatialUpSamplingNearest SpatialUpSamplingBilinear")
 def upsampling(g: Builder, m: Any, x: Tensor) -> Tensor:
     g.require(x, 3, 4)
-    batch = g.unsqueeze(x, 0) if x.rank == 3 else x
     options: dict[str, Any] = {"mode": "bilinear", "align_corners": True} if "Bilinear" in class_name(m) else {}
     sizes: Shape
     if m.scale_factor is None:
@@ -117,8 +116,7 @@ def upsampling(g: Builder, m: Any, x: Tensor) -> Tensor:
     else:
         factor = options["scale_factor"] = int(m.scale_factor)
         sizes = tuple(product([size, factor]) for size in x.shape[-2:])
-    y = g.emit("Upsample", batch, shape=(*batch.shape[:2], *sizes), **options)
-    return g.squeeze(y, 0) if x.rank == 3 else y
+    return g.on_images(x, lambda batch: g.emit("Upsample", batch, shape=(*batch.shape[:2], *sizes), **options))
 
 
 @rule("PixelShuffle")
