@@ -12,7 +12,7 @@ from torchlegacy._base.errors import TorchTypeError
 
 cdef enum:
     # The best value is found first, a block at a time, and then looked for in its block, which is still in the cache.
-    BLOCK = 4096
+    BLOCK = 768
     HEIGHT = 4
 
 cdef struct Search:
