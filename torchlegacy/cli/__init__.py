@@ -17,11 +17,12 @@ from typing import NoReturn
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.spelling import printable
-from torchlegacy.cli import _compare, _convert
+from torchlegacy.cli import _compare, _convert, _inspect
+from torchlegacy.cli._progress import showing_progress
 
 __all__ = ["main"]
 
-_COMMANDS = (_compare, _convert)
+_COMMANDS = (_inspect, _compare, _convert)
 _BAD_INPUT = 2
 
 
@@ -62,7 +63,8 @@ def _run(arguments: Sequence[str] | None) -> int:
         options = _parser().parse_args(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
-    return int(options.run(options))
+    with showing_progress():
+        return int(options.run(options))
 
 
 def _discard_output() -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchlegacy import torch
+from torchlegacy._base import progress
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.registry import typename
 from torchlegacy.comparison._elements import Errors, Tolerance, between_arrays, between_numbers
@@ -42,11 +43,14 @@ class Walk:
     def run(self, legacy: Any, new: Any) -> tuple[Entry, ...]:
         entries = []
         self._schedule([("", legacy, new)])
-        while self._pending or self._keyed_by_objects:
-            if not self._pending:
-                self._schedule(self._pair_object_keys(*self._keyed_by_objects.popleft()))
-            elif entry := self._compare(*self._pending.popleft()):
-                entries.append(entry)
+        with progress.task("Comparing") as report:
+            while self._pending or self._keyed_by_objects:
+                if not self._pending:
+                    self._schedule(self._pair_object_keys(*self._keyed_by_objects.popleft()))
+                elif entry := self._compare(*self._pending.popleft()):
+                    entries.append(entry)
+                if report:
+                    report(len(entries))
         return tuple(sorted(entries, key=_reading_order))
 
     def _schedule(self, pairs: Iterable[Pair]) -> None:

@@ -52,12 +52,6 @@ class BatchNormalization(Module):
         self.running_mean.zero()
         self.running_var.fill(1)
 
-    def _upgrade(self, version: int) -> None:
-        # Old files hold 1 / sqrt(variance + eps). Clones may share it, so it is not converted in place.
-        if self["running_std"] is not None and self["running_var"] is None:
-            self.running_var = self["running_std"].clone().pow(-2).add(-self.eps)
-            self["running_std"] = None
-
     def checkInputDim(self, input: Any) -> None:
         self._as_batch(input)
 

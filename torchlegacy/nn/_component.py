@@ -9,6 +9,7 @@ from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import kind_named
 from torchlegacy.nn._graphs import connect, is_wiring
+from torchlegacy.nn._upgrades import upgrade
 from torchlegacy.nn.utils import recursiveType
 
 
@@ -18,6 +19,10 @@ class Component(TorchObject, typename=""):
 
     #: Fields that hold indices or masks, which `type` leaves as they are.
     _untyped: ClassVar[tuple[str, ...]] = ()
+
+    def _upgrade(self, version: int) -> None:
+        """The loader calls this once all fields are there, with the version of the class in the file."""
+        upgrade(self)
 
     def _call_on_data(self, input: Any, second: Any = None, /) -> Any:
         raise NotImplementedError

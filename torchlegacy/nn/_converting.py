@@ -17,7 +17,6 @@ from torchlegacy.nn._passing import Identity
 from torchlegacy.nn._plumbing import assign, buffer_for, mirror, tensor_kind, zeros_like
 from torchlegacy.nn._reshaping import Reshape
 from torchlegacy.nn._slicing import Select, Transpose
-from torchlegacy.t7.foreign import LuaFunction
 from torchlegacy.TH._indexing import scatter_fill
 from torchlegacy.TH._pointwise import contiguous, fill
 
@@ -33,12 +32,6 @@ class Copy(Module):
         source, target = (tensor_kind(self, name or self._type) for name in (intype, outtype))
         self.gradInput, self.output, self.dontCast = views.empty(source), views.empty(target), dontCast
         if source is target and not forceCopy:
-            self.passesThrough = True
-
-    def _upgrade(self, version: int) -> None:
-        # Torch7 passes the input on by giving the object two functions of its own.
-        if isinstance(self.updateOutput, LuaFunction) and isinstance(self.updateGradInput, LuaFunction):
-            del self.updateOutput, self.updateGradInput
             self.passesThrough = True
 
     def _transfer(self, target: Any, x: Any) -> Any:

@@ -10,6 +10,7 @@ from torchlegacy import THNN, torch
 from torchlegacy._base.table import Table, is_table
 from torchlegacy.nn._checks import as_items, as_tensor, refusal
 from torchlegacy.nn._module import Module
+from torchlegacy.nn._upgrades import split_padding
 
 
 def or_else(value: Any, default: Any) -> Any:
@@ -109,10 +110,8 @@ class PlaneConvolution(Convolution, typename=""):
         return float(math.prod(self._get("k")) * self.nInputPlane)
 
     def _settings(self) -> tuple[Any, ...]:
-        if self.padding is not None:
-            # Early versions had one padding for both axes.
-            self.padW = self.padH = self.padding
-            self.padding = None
+        if self.padding is not None:  # Scripts of that time still assign it.
+            split_padding(self)
         return self.kW, self.kH, self.dW, self.dH, self.padW or 0, self.padH or 0
 
     def _joined(self, prefix: str, separator: str = ",") -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from torchlegacy._base.objects import fields
+from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_number, describe, refusal
@@ -63,3 +63,11 @@ class DataParallelTable(Wrapper):
 
     def __str__(self) -> str:
         return f"DataParallelTable: {len(self.gpuAssignments)} x {self.modules[1]}"
+
+
+class _InTurn(TorchObject, typename="nn.DataParallelTable.Basic"):
+    """How Torch7 ran the replicas. Files hold one of these as `impl`, which is only kept."""
+
+
+class _InThreads(TorchObject, typename="nn.DataParallelTable.Threads"):
+    """The other kind of `impl`."""

@@ -15,6 +15,7 @@ from torchlegacy.nn._checks import describe, refusal
 from torchlegacy.nn._cloning import deep_clone
 from torchlegacy.nn._component import Component
 from torchlegacy.nn._flatten import Flattening
+from torchlegacy.nn._upgrades import settle_buffers
 
 
 class _Nothing(tuple[None, None]):
@@ -74,6 +75,8 @@ class Module(Component):
         """Draws the parameters anew."""
 
     def forward(self, input: Any) -> Any:
+        if self.output.__class__ is not input.__class__:
+            settle_buffers(self, input)
         return self.updateOutput(input)
 
     def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:

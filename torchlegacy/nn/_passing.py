@@ -89,10 +89,6 @@ class GradientReversal(Module):
         super().__init__()
         self.lambda_ = 1 if lambda_ is None else lambda_
 
-    def _upgrade(self, version: int) -> None:
-        if version < 2:
-            self.lambda_ = 1
-
     def setLambda(self, lambda_: Any) -> None:
         self.lambda_ = lambda_
 

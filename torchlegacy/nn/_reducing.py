@@ -51,8 +51,6 @@ class Sum(Reduction):
 
     def updateOutput(self, input: Any) -> Any:
         axis = self._getPositiveDimension(input) - 1
-        if isinstance(self.output, int | float):  # As the earliest Sum left it.
-            self.output = input.new()
         finish = {"divisor": input._shape[axis]} if self.sizeAverage else {}
         x = typed(self, input, self.output)
         reduce_along("sum_of_values", self.output, x, axis, self.squeeze is False, **finish)

@@ -89,10 +89,6 @@ class gModule(Container, typename=_NAME):
     def _with_modules(self) -> list[Table]:
         return [node.data for node in self.forwardnodes if node.data.module is not None]
 
-    def _upgrade(self, version: int) -> None:
-        if self.modules is None:
-            self.modules = Table(*[data.module for data in self._with_modules()])
-
     def _walk(self, walk: Callable[..., None], *arguments: Any) -> None:
         """Runs one of the plan's passes."""
         plan: Plan | None = getattr(self, "_plan", None)

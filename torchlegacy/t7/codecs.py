@@ -112,6 +112,15 @@ class Codec(ABC):
             raise self.short_read()
         return storage
 
+    def skip_elements(self, kind: Kind, count: int) -> bool:
+        """Moves past the elements, or stays if it cannot tell that they are all there."""
+        left, size = self.bytes_left(), count * self._least_width(kind)
+        if left is None or size > left:
+            return False
+        self.stream.seek(size, io.SEEK_CUR)
+        self._end_read()
+        return True
+
     def write_int(self, number: int) -> None:
         self.write_number(INT, number)
 
@@ -255,6 +264,20 @@ class TextCodec(Codec):
     def _end_read(self) -> None:
         if self.dialect.auto_spacing and self.stream.peek(1)[:1] == b"\n":
             self.stream.read(1)
+
+    def skip_elements(self, kind: Kind, count: int) -> bool:
+        if kind.itemsize == 1:
+            return super().skip_elements(kind, count)
+        start, spaces = self.stream.tell(), 0
+        # Torch7 writes them on one line, with single spaces between.
+        while part := self.stream.readline(1 << 20):
+            spaces += part.count(b" ")
+            if part.endswith(b"\n"):
+                if spaces == count - 1:
+                    return True
+                break
+        self.stream.seek(start)
+        return False
 
     def _scan(self, kind: Kind) -> float | None:
         pattern, text = _REAL if kind.floating else _INTEGER, b""

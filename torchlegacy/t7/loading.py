@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import importlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from torchlegacy._base import progress
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import typename
 from torchlegacy.t7 import sniffing
 from torchlegacy.t7.files import File, checked_path, open_path
 from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError, system_error
-from torchlegacy.t7.streams import BorrowedStream
+from torchlegacy.t7.streams import BorrowedStream, WatchedStream
 
 _CHUNK = 1 << 20
+_COMPRESSIONS = {"gzip": "gzip", "bz2": "bzip2", "lzma": "xz"}
 _LONG_SIZES = {"b32": 4, "b64": 8}
 # A wrong guess at the size of a long fails within about so many bytes of the first one, and says nothing of the fault.
 _LOOKAHEAD = 16
@@ -28,6 +30,14 @@ class _Attempt(NamedTuple):
     values: list[Any]
     error: TorchError | None
     end: int
+    dialect: Dialect
+
+
+class Contents(NamedTuple):
+    values: list[Any]
+    dialect: Dialect
+    #: What had to be undone first, outermost first.
+    wrappings: list[str]
 
 
 def load(
@@ -43,12 +53,19 @@ def load(
     Binary or ASCII, the size of a long, the byte order and any compression are found out, so `mode` is never needed;
     "b32" and "b64" fix the size of a long. Nothing in the file is run.
     """
-    return _load(filename, mode, referenced, max_depth, max_unpacked_bytes, everything=False)[0]
+    return _load(filename, mode, referenced, max_depth, max_unpacked_bytes, everything=False).values[0]
 
 
 def load_all(filename: Any, *, max_depth: int = MAX_DEPTH, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> list[Any]:
     """As `load`, for all the objects that were written to one file."""
-    return _load(filename, None, None, max_depth, max_unpacked_bytes, everything=True)
+    return _load(filename, None, None, max_depth, max_unpacked_bytes, everything=True).values
+
+
+def skim(
+    filename: Any, *, everything: bool, max_depth: int = MAX_DEPTH, max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+) -> Contents:
+    """The first object of a file, or all of them, with zeros for the elements of all but small storages."""
+    return _load(filename, None, None, max_depth, max_unpacked_bytes, everything, skims=True)
 
 
 def check_options(mode: Any, referenced: Any, *modes: str) -> None:
@@ -65,17 +82,21 @@ def is_file_object(value: Any, method: str) -> bool:
     return callable(getattr(value, method, None)) and not typename(value)
 
 
-def _load(source: Any, mode: Any, referenced: Any, max_depth: int, max_bytes: int, everything: bool) -> list[Any]:
+def _load(
+    source: Any, mode: Any, referenced: Any, max_depth: int, max_bytes: int, everything: bool, skims: bool = False
+) -> Contents:
     check_options(mode, referenced, "binary", "ascii", *_LONG_SIZES)
     path = None if is_file_object(source, "read") else checked_path(source)
     with ExitStack() as cleanup:
         stream = cleanup.enter_context(open_path(path, "r") if path is not None else _borrowed(source))
         try:
-            stream = _unpacked(stream, max_bytes, cleanup)
+            stream, wrappings = _unpacked(stream, path or "a file", max_bytes, cleanup)
+            stream = cleanup.enter_context(_watched(stream, f"Reading {path or 'a file'}"))
             dialects = sniffing.dialects_of(_head(stream))
             if mode in _LONG_SIZES:
                 dialects = [dialects[0]._replace(long_size=_LONG_SIZES[mode])]
-            return _read_best(stream, dialects, referenced is not False, max_depth, everything)
+            best = _read_best(stream, dialects, referenced is not False, max_depth, everything, skims)
+            return Contents(best.values, best.dialect, wrappings)
         except TorchError as error:
             if path is not None:
                 error.args, error.function = (f"cannot load {path!r}: {error}",), None
@@ -84,7 +105,9 @@ def _load(source: Any, mode: Any, referenced: Any, max_depth: int, max_bytes: in
             raise system_error("cannot read" if path is None else f"cannot read {path!r}", error) from None
 
 
-def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth: int, everything: bool) -> list[Any]:
+def _read_best(
+    stream: Any, dialects: list[Dialect], referenced: bool, max_depth: int, everything: bool, skims: bool
+) -> _Attempt:
     """Reads with 8-byte longs, and unless that takes the whole file, with 4-byte ones too.
 
     Those count only if they explain every byte: a file of 8-byte longs can pass for the start of one with 4.
@@ -94,14 +117,15 @@ def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth
     def attempt(dialect: Dialect, to_the_end: bool) -> _Attempt:
         stream.seek(start)
         file, end = File(stream, "r", dialect, max_depth).referenced(referenced), start
+        file._reader.skims = skims
         values: list[Any] = []
         try:
             while not values or (to_the_end and stream.peek(1)):
                 values.append(file.readObject())
                 end = stream.tell() if everything or len(values) == 1 else end
         except TorchError as error:
-            return _Attempt([], error, stream.tell())
-        return _Attempt(values, None, end)
+            return _Attempt([], error, stream.tell(), dialect)
+        return _Attempt(values, None, end, dialect)
 
     best = attempt(dialects[0], everything)
     if len(dialects) > 1 and (best.error or (stream.peek(1) and not _may_start_value(stream, dialects[0]))):
@@ -113,7 +137,7 @@ def _read_best(stream: Any, dialects: list[Dialect], referenced: bool, max_depth
     if best.error:
         raise best.error
     stream.seek(best.end)
-    return best.values
+    return best
 
 
 def _may_start_value(stream: Any, dialect: Dialect) -> bool:
@@ -137,15 +161,34 @@ def _head(stream: Any) -> bytes:
     return head
 
 
-def _unpacked(stream: Any, max_bytes: int, cleanup: ExitStack) -> Any:
+@contextmanager
+def _watched(stream: Any, label: str) -> Iterator[Any]:
+    """The stream; or, if somebody watches the progress, one that reports how far it has been read."""
+    size = None
+    if progress.watcher.get() and stream.seekable():
+        start, size = stream.tell(), stream.seek(0, io.SEEK_END)
+        stream.seek(start)
+    with progress.task(label, size) as report:
+        yield stream if report is None else io.BufferedReader(WatchedStream(stream, report))
+
+
+def _unpacked(stream: Any, name: str, max_bytes: int, cleanup: ExitStack) -> tuple[Any, list[str]]:
     """The plain content on a stream that can seek, so that lengths can be checked and another dialect tried."""
+    wrappings = []
+
+    def unwrapped(source: Any, chunks: Callable[[Any], Iterable[bytes]]) -> Any:
+        with _watched(source, f"Unpacking {name}") as watched:
+            return _spooled(chunks(watched), max_bytes, cleanup)
+
     if not stream.seekable():
-        stream = _spooled(_chunks(stream), max_bytes, cleanup)
+        stream = unwrapped(stream, _chunks)
     if compression := sniffing.compression_of(_head(stream)):
-        stream = _spooled(_decompressed(stream, compression), max_bytes, cleanup)
+        stream = unwrapped(stream, partial(_decompressed, compression=compression))
+        wrappings.append(_COMPRESSIONS[compression])
     if sniffing.has_windows_line_ends(_head(stream)):
-        stream = _spooled(_with_unix_line_ends(stream), max_bytes, cleanup)
-    return stream
+        stream = unwrapped(stream, _with_unix_line_ends)
+        wrappings.append("Windows line ends")
+    return stream, wrappings
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:

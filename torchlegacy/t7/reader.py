@@ -26,6 +26,7 @@ from torchlegacy.t7.entries import loaded_number
 from torchlegacy.t7.foreign import LuaFunction, UnknownObject, function_for, unknown_class
 from torchlegacy.t7.format import MAX_DEPTH, FormatError
 from torchlegacy.t7.payloads import own_method, set_fields
+from torchlegacy.t7.streams import map_zeros
 
 if TYPE_CHECKING:
     from torchlegacy.t7.files import File
@@ -34,6 +35,7 @@ Steps = Generator[Any, Any, Any]
 
 _VERSION = re.compile(r"V (\d{1,9})", re.ASCII)
 _TAKES_ANY_NUMBER = 0x04  # inspect.CO_VARARGS
+_SMALL_STORAGE = 8192
 _CUDA = re.compile(r"torch\.Cuda(\w*)(Tensor|Storage)")
 
 
@@ -59,6 +61,14 @@ def read_storage_payload(codec: Codec, storage: Any) -> Any:
     return codec.read_storage(storage._kind, codec.read_number(LONG), storage)
 
 
+def _skim_storage_payload(codec: Codec, storage: Any) -> Any:
+    kind, count = storage._kind, codec.read_number(LONG)
+    # Small ones hold sizes and other settings, and have mostly arrived in the stream's buffer anyway.
+    if count * kind.itemsize <= _SMALL_STORAGE or not codec.skip_elements(kind, count):
+        return codec.read_storage(kind, count, storage)
+    return map_zeros(storage, count)
+
+
 class Reader:
     """Reads values one after another, and remembers them, because later ones may refer to earlier ones."""
 
@@ -67,6 +77,8 @@ class Reader:
         self._file = weakref.ref(file)
         self.codec = file._codec
         self.referenced = True
+        #: Whether large storages are passed over, and given zeros.
+        self.skims = False
         self._max_depth = max_depth
         self._known: dict[int, tuple[int, Any]] = {}
         self._last_index = 0
@@ -181,7 +193,7 @@ class Reader:
         if isinstance(instance, Tensor):
             return read_tensor_payload(self.codec, instance, self.begin)
         if isinstance(instance, Storage):
-            return read_storage_payload(self.codec, instance)
+            return (_skim_storage_payload if self.skims else read_storage_payload)(self.codec, instance)
         return self._instance(instance, version)
 
     def _instance(self, instance: Any, version: int) -> Steps:
@@ -216,10 +228,14 @@ class Reader:
             raise FormatError(f"cannot restore a {type_of(instance)!r}: {error!r}") from error
 
 
+def loaded_type_name(name: str) -> str:
+    """The type that one in a file loads as. While there are no Cuda types, it is the CPU's with the same elements."""
+    cuda = _CUDA.fullmatch(name)
+    return f"torch.{cuda[1] or 'Float'}{cuda[2]}" if cuda and find_class(name) is None else name
+
+
 def _class_for(name: str, version: int) -> type[Any]:
-    cls = find_class(name)
-    if cls is None and (cuda := _CUDA.fullmatch(name)):
-        cls = find_class(f"torch.{cuda[1] or 'Float'}{cuda[2]}")
+    cls = find_class(loaded_type_name(name))
     if cls is None:
         return unknown_class(name, version)
     if not issubclass(cls, Tensor | Storage | TorchObject) and not own_method(cls, "read"):

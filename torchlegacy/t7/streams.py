@@ -3,9 +3,22 @@
 from __future__ import annotations
 
 import io
+import sys
 from typing import Any
 
-from torchlegacy._kernels.storage import resize_storage
+from torchlegacy._base.progress import Report
+from torchlegacy._kernels.storage import borrow, resize_storage
+
+_REPORTED_BYTES = 1 << 24
+
+
+def map_zeros(storage: Any, count: int) -> Any:
+    """Gives the storage zeros that take no memory until they are written, however many they are."""
+    import mmap
+
+    unreserved = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
+    borrow(storage, mmap.mmap(-1, count * storage._kind.itemsize, mmap.MAP_PRIVATE | unreserved))
+    return storage
 
 
 class StorageStream(io.RawIOBase):
@@ -76,3 +89,16 @@ class BorrowedStream(io.RawIOBase):
         data = bytes(data[: 1 << 24])
         written = self._source.write(data)
         return len(data) if written is None else int(written)
+
+
+class WatchedStream(BorrowedStream):
+    """Reports its position as it is read. A long read comes in pieces, which the buffered stream above joins."""
+
+    def __init__(self, source: Any, report: Report) -> None:
+        super().__init__(source)
+        self._report = report
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(memoryview(buffer)[:_REPORTED_BYTES])
+        self._report(self._source.tell() if self.seekable() else 0)
+        return count

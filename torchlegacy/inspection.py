@@ -1,0 +1,239 @@
+"""What a `.t7` file holds, found without reading its tensors. No walk here recurses, since files nest deeply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+from torchlegacy import nn, t7, torch
+from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.registry import type_of
+from torchlegacy._base.spelling import to_string
+from torchlegacy._base.table import Table, pairs
+from torchlegacy.nn._module import parameter_lists
+from torchlegacy.t7.loading import skim
+
+_LONGEST_TEXT = 60
+# A longer path loses its start, so that the paths of a deep file do not take quadratic space.
+_LONGEST_PATH = 200
+_PLAIN = {bool, int, float, str}
+
+
+@dataclass
+class Item:
+    """A line of the tree of contents."""
+
+    path: str
+    name: str
+    depth: int
+    type: str
+    detail: str = ""
+    size: list[int] | None = None
+    #: How many of its entries the tree leaves out.
+    omitted: int = 0
+
+
+@dataclass
+class Layer:
+    path: str
+    depth: int
+    type: str
+    description: str
+    #: Those that no earlier layer has, and those that one does.
+    parameters: int
+    shared_parameters: int
+
+
+@dataclass
+class Model:
+    path: str
+    type: str
+    parameters: int = 0
+    layers: list[Layer] = field(default_factory=list)
+
+
+@dataclass
+class Obstacle:
+    """Something that cannot run, how often it occurs, and where it first does."""
+
+    what: str
+    remedy: str
+    path: str
+    count: int = 0
+
+
+@dataclass
+class Inspection:
+    dialect: dict[str, Any]
+    objects: int
+    #: Why what follows the first object cannot be read, if it cannot.
+    unreadable_rest: str | None
+    contents: list[Item]
+    models: list[Model]
+    cannot_run: list[Obstacle]
+
+
+class _Place(NamedTuple):
+    value: Any
+    name: str = ""
+    path: str = ""
+    depth: int = 0
+
+    def inner(self, key: Any, value: Any) -> _Place:
+        name = _shortened(key if isinstance(key, str) else to_string(key) if type(key) in _PLAIN else type_of(key))
+        path = f"{self.path}.{name}" if self.path else name
+        return _Place(value, name, path if len(path) <= _LONGEST_PATH else "…" + path[-_LONGEST_PATH:], self.depth + 1)
+
+
+def inspect(path: Any, *, depth: int | None = None, entries: int | None = None, **limits: int) -> Inspection:
+    """`depth` and `entries` bound the tree. With a bound on the depth, it also leaves out the fields of models."""
+    unreadable_rest = None
+    try:
+        contents = skim(path, everything=True, **limits)
+    except t7.FormatError as error:
+        try:
+            contents, unreadable_rest = skim(path, everything=False, **limits), str(error)
+        except t7.FormatError:
+            raise error from None  # A pipe has nothing left for the second try.
+    values, dialect = contents.values, contents.dialect
+    root = _Place(values[0] if len(values) == 1 else Table(*values))
+    models, obstacles = _survey(root)
+    described = {
+        "format": "binary" if dialect.binary else "ascii",
+        "long_size": dialect.long_size if dialect.binary else None,
+        "byte_order": {"<": "little", ">": "big"}[dialect.byte_order] if dialect.binary else None,
+        "wrappings": contents.wrappings,
+    }
+    tree = list(_tree(root, depth, entries, {id(place.value): model for place, model in models}))
+    return Inspection(described, len(values), unreadable_rest, tree, [model for _, model in models], obstacles)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def _entries(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, t7.LuaFunction):
+        return [("upvalues", value.upvalues)]
+    if isinstance(value, TorchObject):
+        return list(fields(value).items())
+    return pairs(value) if isinstance(value, Table) else []
+
+
+def _is_module(value: Any) -> bool:
+    if isinstance(value, t7.UnknownObject):
+        return not vars(value).keys().isdisjoint(("output", "gradInput", "modules"))
+    return isinstance(value, nn.Module)
+
+
+def _tree(root: _Place, depth: int | None, entries: int | None, models: dict[int, Model]) -> Iterator[Item]:
+    waiting, opened = [root], dict[int, str]()
+    while waiting:
+        place = waiting.pop()
+        value = place.value
+        item = Item(place.path, place.name, place.depth, type_of(value))
+        inside = [] if id(value) in opened else _entries(value)
+        if id(value) in opened:
+            item.detail = f"the same as {opened[id(value)] or '(root)'}"
+        elif torch.isTensor(value) or torch.isStorage(value):
+            item.size = list(value._shape) if torch.isTensor(value) else [len(value)]
+            item.detail = "x".join(map(str, item.size)) or "empty"
+        elif type(value) in _PLAIN:
+            item.detail = f'"{_shortened(value)}"' if isinstance(value, str) else to_string(value)
+        elif isinstance(value, t7.LuaFunction):
+            item.detail = f"{len(value.code):,} bytes of Lua"
+        elif model := models.get(id(value)):
+            item.detail = f"{counted(len(model.layers), 'module')}, {counted(model.parameters, 'parameter')}"
+        elif isinstance(value, Table):
+            item.detail = counted(len(inside), "entry", "entries")
+        if inside and (depth is None or (place.depth < depth and not _is_module(value))):
+            opened[id(value)] = place.path
+            waiting += reversed([place.inner(*entry) for entry in islice(inside, entries)])
+            item.omitted = 0 if entries is None else max(len(inside) - entries, 0)
+        else:
+            item.omitted = len(inside)
+        yield item
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _survey(root: _Place) -> tuple[list[tuple[_Place, Model]], list[Obstacle]]:
+    """Goes breadth first, so that each thing is named by its shortest path, and a model is met before its layers."""
+    models, obstacles = [], dict[str, Obstacle]()
+    # With each place, whether it is inside a module.
+    waiting, seen = [(root, False)], {id(root.value)}
+    for place, is_inside in waiting:
+        if _is_module(place.value) and not is_inside:
+            models.append((place, _model(place)))
+            is_inside = True
+        entries = _entries(place.value)
+        for what, remedy in _faults(place.value, entries):
+            obstacles.setdefault(what, Obstacle(what, remedy, place.path)).count += 1
+        for key, value in entries:
+            if type(key) in _PLAIN and type(value) in _PLAIN:
+                continue
+            for part in value, key:
+                if isinstance(part, Table | TorchObject | t7.LuaFunction) and id(part) not in seen:
+                    seen.add(id(part))
+                    waiting.append((place.inner(key, part), is_inside))
+    return models, list(obstacles.values())
+
+
+def _faults(value: Any, entries: list[tuple[Any, Any]]) -> Iterator[tuple[str, str]]:
+    if isinstance(value, t7.UnknownObject):
+        yield f"the unknown class {type_of(value)}", "define it in Python, under that typename, before loading"
+    elif isinstance(value, t7.LuaFunction):
+        yield "a Lua function", "if it gets called, assign a Python function in its place"
+    elif isinstance(value, nn.Module):
+        if type_of(value.weight) == "torch.HalfTensor":
+            yield "a module in half precision", "call float() on the model"
+        for name, item in entries:
+            if isinstance(item, t7.LuaFunction) and callable(getattr(type(value), str(name), None)):
+                yield (
+                    f"the method {name} of {type_of(value)}, replaced in Lua",
+                    "delete that field, or assign a Python function",
+                )
+
+
+def _model(root: _Place) -> Model:
+    model = Model(root.path, type_of(root.value))
+    waiting, listed, counted_views = [root._replace(depth=0)], set(), set[tuple[Any, ...]]()
+    while waiting:
+        place = waiting.pop()
+        module = place.value
+        held = vars(module).get("modules")
+        children = [entry for entry in _entries(held) if _is_module(entry[1])] if isinstance(held, Table) else []
+        description, tensors = _described(module, bool(children))
+        sizes = {_view_of(x): x._count for x in tensors}
+        new = sum(size for view, size in sizes.items() if view not in counted_views)
+        counted_views.update(sizes)
+        if isinstance(module, nn.WeightNorm) and torch.isTensor(module.weight):
+            counted_views.add(_view_of(module.weight))  # It is derived from the parameters.
+        model.layers.append(
+            Layer(place.path, place.depth, type_of(module), description, new, sum(sizes.values()) - new)
+        )
+        model.parameters += new
+        if id(module) not in listed:
+            listed.add(id(module))
+            holder = place.inner("modules", held)._replace(depth=place.depth)
+            waiting += reversed([holder.inner(*entry) for entry in children])
+    return model
+
+
+def _view_of(x: Any) -> tuple[Any, ...]:
+    return id(x._storage), x._offset, x._count
+
+
+def _described(module: Any, has_children: bool) -> tuple[str, list[Any]]:
+    """A line about the module, and the parameters that are its own and not its children's."""
+    description, tensors = type_of(module), [vars(module).get(name) for name in ("weight", "bias")]
+    if isinstance(module, nn.Module) and (not has_children or isinstance(module, nn.WeightNorm)):
+        try:
+            description, tensors = description if has_children else str(module), parameter_lists(module)[0]
+        except Exception:  # Methods trust their fields, which a file may lack.
+            description += " (damaged)"
+    return description.partition("\n")[0], [x for x in tensors if torch.isTensor(x)]
