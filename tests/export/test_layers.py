@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conversion import assert_close, assert_converts, chain, filled, inputs_for, run_here
-from torchlegacy import Table, TorchError, cudnn, export, nn, torch
+from torchlegacy import Table, TorchError, cudnn, export, nn, nngraph, torch
 
 ROWS, FRAMES, IMAGES, VOLUMES = (2, 6), (2, 7, 4), (2, 4, 7, 9), (2, 2, 5, 6, 7)
 
@@ -148,6 +148,8 @@ BATCHES = [
     (ROWS, lambda: chain(fork(nn.Tanh(), nn.Exp(), nn.Abs()), nn.SelectTable(-2))),
     (ROWS, lambda: chain(fork(fork(nn.Tanh(), nn.Exp()), fork(nn.Abs(), nn.ReLU())), nn.ZipTable())),
     (ROWS, lambda: chain(fork(nn.Tanh(), nn.Exp()), nn.MapTable(nn.Linear(6, 2)))),
+    (ROWS, lambda: chain(fork(nn.Tanh(), fork(nn.Exp(), nn.Abs())), nn.CAddTensorTable())),
+    (ROWS, lambda: chain(nngraph.JustTable(), nn.MapTable(nn.Tanh()), nngraph.JustElement())),
     (ROWS, lambda: nn.NaN(nn.GPU(nn.Linear(6, 2), 1))),
     # What an in-place layer overwrites, the other branch sees, in whichever order they run.
     (ROWS, lambda: chain(fork(nn.ReLU(True), nn.Identity()), nn.CAddTable())),
@@ -167,6 +169,7 @@ BATCHES = [
 
 # These leave the input's rank or its sizes open.
 SIZED = [
+    (ROWS, lambda: chain(nn.View(2, 3), nn.Max(1))),
     (ROWS, lambda: nn.LayerNormalization(6)),
     (FRAMES, lambda: nn.Select(2, 3)),
     (FRAMES, lambda: nn.Select(-1, -2)),
@@ -189,7 +192,7 @@ SIZED = [
 
 
 def named(cases):
-    return pytest.mark.parametrize(("size", "make"), cases, ids=lambda case: "")
+    return pytest.mark.parametrize(("size", "make"), cases, ids=[make()._typename for _, make in cases])
 
 
 @pytest.fixture(autouse=True)

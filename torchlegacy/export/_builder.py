@@ -137,6 +137,9 @@ class Builder:
             if self.revises:
                 revise_ranks(x.origins - self.confirmed, abs(given) - x.rank, needed=True)
             raise ExportError(f"an input of {describe(x)} has no dimension {given}")
+        if self.guessing and dim == 0 and not x.origins and not isinstance(x.shape[0], int):
+            # A View has made a batch of what is probably meant to be one sample.
+            raise needs_input_size("it would work across the batch")
         return dim
 
     def known(self, size: Size) -> int:

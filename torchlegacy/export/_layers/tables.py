@@ -70,9 +70,20 @@ def zipped(g: Builder, m: Any, x: Any) -> list[Any]:
     return [list(column) for column in zip(*map(g.table, g.table(x)), strict=True)]
 
 
+@rule("ZipTableOneToMany", tables=True)
+def one_with_each(g: Builder, m: Any, x: Any) -> list[Any]:
+    one, many, *_ = g.table(x, 2)
+    return [[one, item] for item in g.table(many)]
+
+
+@rule("CAddTensorTable", tables=True)
+def one_plus_each(g: Builder, m: Any, x: Any) -> list[Any]:
+    return [g.emit("add", *_paired(g, pair, 2)) for pair in one_with_each(g, m, x)]
+
+
 @rule("nngraph.JustElement", tables=True)
 def just_element(g: Builder, m: Any, x: Any) -> Any:
-    return g.table(x, 1)[0]
+    return g.table(x)[0]
 
 
 @rule("nngraph.JustTable", tables=True)
