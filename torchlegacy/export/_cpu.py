@@ -83,7 +83,7 @@ def _ungrouped(module: Any) -> Any:
     planes = {name: int(module[name]) // groups for name in ("nInputPlane", "nOutputPlane")}
     branches = nn.ConcatTable().type(kind)
     for group in range(groups):
-        buffers = {name: x.new() for name, x in fields(module).items() if isinstance(x, TensorBase)}
+        buffers = {name: type(x)() for name, x in fields(module).items() if isinstance(x, TensorBase)}
         shares = {name: module[name].chunk(groups, 1)[group + 1] for name in _PARAMETERS if _is_filled(module[name])}
         part = setmetatable(fields(module) | buffers | shares | planes | {"groups": None}, type_of(module))
         own_planes = nn.Narrow(-3, group * planes["nInputPlane"] + 1, planes["nInputPlane"]).type(kind)
