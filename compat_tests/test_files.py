@@ -12,8 +12,6 @@ from torchlegacy.cli import main
 MADE = Path(__file__).parent / "files" / "made"
 BAD = MADE.with_name("bad")
 MANIFEST = json.loads((MADE / "manifest.json").read_text())
-# The manifest describes models as they are once their classes have upgraded them.
-DATA = [entry for entry in MANIFEST if "forward" not in entry]
 
 
 def plain(value):
@@ -49,11 +47,25 @@ def check(root, claim):
         check_tensor(follow(root, claim["path"]), claim["tensor"])
 
 
-@pytest.mark.parametrize("entry", DATA, ids=lambda entry: entry["file"])
-def test_content(entry):
+@pytest.mark.parametrize("saved_as", [None, "binary", "ascii"])
+@pytest.mark.parametrize("entry", MANIFEST, ids=lambda entry: entry["file"])
+def test_content(entry, saved_as):
     root = torch.load(MADE / entry["file"])
+    if saved_as:
+        root = torch.deserialize(torch.serialize(root, saved_as), saved_as)
     for claim in entry["checks"]:
         check(root, claim)
+    if forward := entry.get("forward"):
+        model, expected = follow(root, forward["path"]), np.load(MADE / forward["output"])
+        model.evaluate()
+        output = np.asarray(model.forward(torch.from_numpy(np.load(MADE / forward["input"]))))
+        np.testing.assert_allclose(output, expected, 2e-4, 2e-4 * np.abs(expected).max(), strict=True)
+
+
+@pytest.mark.parametrize("name", [entry["file"] for entry in MANIFEST])
+def test_inspected(name, capsys):
+    assert main(["inspect", str(MADE / name), "--all"]) == 0
+    assert torch.type(torch.load(MADE / name)) in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("mode", ["binary", "ascii"])
@@ -89,6 +101,7 @@ def test_unreadable(name, cause, capsys):
     path = str(BAD / f"{name}.t7")
     with pytest.raises(TorchError, match=cause):
         torch.load(path)
-    assert main(["compare", path, path]) == 2
-    (line,) = capsys.readouterr().err.splitlines()
-    assert cause in line
+    for command in ["compare", path, path], ["inspect", path]:
+        assert main(command) == 2
+        (line,) = capsys.readouterr().err.splitlines()
+        assert cause in line

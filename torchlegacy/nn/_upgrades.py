@@ -28,6 +28,7 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "nn.GradientReversal": {"lambda": 1},
     "nn.L1Penalty": {"provideOutput": True},
     "nn.MapTable": {"shared": True},
+    "nn.MarginCriterion": {"sizeAverage": False},
     "nn.Mean": {"sizeAverage": True},  # It was not yet a kind of Sum.
     "nn.SoftPlus": {"beta": 1, "threshold": 20},
     "nn.SpatialAveragePooling": {"divide": False},  # It summed.
@@ -36,6 +37,10 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
 }
 #: The classes that choose the types of their buffers themselves.
 _CONVERTERS = ("nn.Copy", "nn.Convert", "nn.DontCast")
+#: Those that need a table as their `gradInput`, and do not make it themselves.
+_FILL_A_TABLE = ("nn.CAddTensorTable", "nn.Index", "nn.ModuleFromCriterion", "nn.NarrowTable")
+#: Those that start without one, and Copy, of whose output only that buffer knew the type.
+_NEED_NO_OUTPUT = ("nn.Copy", "nn.View", "nn.gModule", "nngraph.JustElement", "nngraph.JustTable")
 
 
 def split_padding(module: Any) -> None:
@@ -105,18 +110,28 @@ def _name_cpu_types(component: Any) -> None:
 
 def _restore_buffers(module: Any) -> None:
     """People removed them to make files small. A missing `gradInput` alone means that none is wanted."""
-    if isinstance(module.output, TensorBase | Table) or module._typename in ("nn.View", "nn.gModule"):
-        return
-    sample = next((x for x in (module.weight, module.gradInput) if isinstance(x, TensorBase)), None)
-    kind = sample._kind if sample is not None else kind_named(module._type) or _DOUBLE
-    if module.output is None or (module.output == 0 and module._typename == "nn.Sum"):
+    if module.output is None and module._typename not in _NEED_NO_OUTPUT:
+        sample = next((x for x in (module.weight, module.gradInput) if isinstance(x, TensorBase)), None)
+        kind = sample._kind if sample is not None else kind_named(module._type) or _DOUBLE
         module.output = views.empty(kind)
         if module.gradInput is None:
-            module.gradInput = views.empty(kind)
+            module.gradInput = Table() if module._typename in _FILL_A_TABLE else views.empty(kind)
+
+
+def _drop_number_output(module: Any) -> None:
+    """The earliest Sum could leave a number there."""
+    if isinstance(module.output, int | float):
+        module.output = None
+
+
+def _add_total_weight(criterion: Any) -> None:
+    if criterion["total_weight_tensor"] is None:
+        criterion.total_weight_tensor = criterion.gradInput.new(1).fill(1)
 
 
 _REPAIRS: dict[str, Callable[[Any], None]] = {
     "nn.BatchNormalization": _invert_running_std,
+    "nn.ClassNLLCriterion": _add_total_weight,
     "nn.CMul": _record_size,
     "nn.Copy": _replace_lua_methods,
     "nn.DataParallelTable": _drop_replicas,
@@ -125,6 +140,7 @@ _REPAIRS: dict[str, Callable[[Any], None]] = {
     "nn.SpatialConvolution": split_padding,
     "nn.SpatialConvolutionMM": split_padding,
     "nn.SpatialDepthWiseConvolution": split_padding,
+    "nn.Sum": _drop_number_output,
     "nn.VolumetricFullConvolution": lambda module: module.backCompatibility(),
     "nn.WeightedEuclidean": _rename_templates,
     "nn.gModule": _list_graph_modules,
