@@ -17,16 +17,6 @@ if TYPE_CHECKING:
     from torchlegacy import torch
 
 _DLPACK_CPU = (1, 0)
-_C_TYPES = {
-    "Byte": "c_uint8",
-    "Char": "c_int8",
-    "Short": "c_int16",
-    "Int": "c_int32",
-    "Long": "c_int64",
-    "Float": "c_float",
-    "Double": "c_double",
-    "Half": "c_uint16",
-}
 
 
 @publish
@@ -105,9 +95,9 @@ def __dlpack_device__(self: Tensor | Storage) -> tuple[int, int]:
 def data(x: Tensor | Storage | None, asnumber: bool = False) -> Any:
     """The memory from the first element to the end of the storage, as a ctypes array counted from 0, or its address.
 
-    C functions take the array as a pointer. Half elements appear as their 16 bits.
+    C functions take the array as a pointer, and adding a number moves it. Half elements appear as their 16 bits.
     """
-    import ctypes
+    from torchlegacy.torch._pointers import C_TYPES, pointer
 
     if not isinstance(x, Tensor | Storage | None):
         raise TorchTypeError(f"expected a tensor or a storage, got {type_of(x)}", function="data")
@@ -118,5 +108,4 @@ def data(x: Tensor | Storage | None, asnumber: bool = False) -> Any:
         return 0 if asnumber else None
     if asnumber:
         return storage._address + offset * storage._kind.itemsize
-    element: Any = getattr(ctypes, _C_TYPES[storage._kind.name])
-    return (element * (len(storage) - offset)).from_buffer(storage, offset * storage._kind.itemsize)
+    return pointer(storage, C_TYPES[storage._kind.name], offset)

@@ -1,0 +1,89 @@
+"""Pointers into tensors and storages, which move and index as C's do but never reach outside their memory."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import lru_cache
+from typing import Any
+
+from torchlegacy._base.errors import TorchIndexError, TorchTypeError
+from torchlegacy._base.registry import type_of
+
+C_TYPES: dict[str, Any] = {
+    "Byte": ctypes.c_uint8,
+    "Char": ctypes.c_int8,
+    "Short": ctypes.c_int16,
+    "Int": ctypes.c_int32,
+    "Long": ctypes.c_int64,
+    "Float": ctypes.c_float,
+    "Double": ctypes.c_double,
+    "Half": ctypes.c_uint16,
+}
+
+
+class Pointer:
+    """Mixed into a ctypes array that runs from the place pointed at to the end of the memory."""
+
+    _lua_type = "cdata"
+    _type_: Any
+    #: All of the memory, and the index in it of the element pointed at.
+    _memory: Any
+    _position: int
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._memory[self._position :][index]
+        return self._memory[self._place(index)]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not isinstance(value, int | float):
+            raise TorchTypeError(f"expected a number to store, got {type_of(value)}")
+        self._memory[self._place(index)] = value if self._type_._type_ in "fd" else _whole(value)
+
+    def __add__(self, count: Any) -> Any:
+        return pointer(self._memory, self._type_, self._position + _whole(count))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        if isinstance(other, Pointer):
+            return (self._address() - other._address()) // ctypes.sizeof(self._type_)
+        return self + -_whole(other)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return f"cdata<{self._type_.__name__.removeprefix('c_')} *>: 0x{self._address():08x}"
+
+    def _address(self) -> int:
+        return ctypes.addressof(self._memory) + self._position * ctypes.sizeof(self._type_)
+
+    def _place(self, index: Any) -> int:
+        place = self._position + (index if type(index) is int else _whole(index))
+        if not 0 <= place < len(self._memory):
+            first, last = -self._position, len(self._memory) - self._position - 1
+            raise TorchIndexError(f"index {index} of a pointer is outside its memory, which has {first} to {last}")
+        return place
+
+
+def _whole(number: Any) -> int:
+    if not isinstance(number, int | float) or number - number != 0:
+        raise TorchTypeError(f"expected a finite number, got {number if type(number) is float else type_of(number)}")
+    return int(number)
+
+
+@lru_cache(maxsize=64)
+def _pointer_class(element: Any, length: int) -> Any:
+    return type("Pointer", (Pointer, ctypes.Array), {"_type_": element, "_length_": length})
+
+
+def pointer(buffer: Any, element: Any, position: int = 0) -> Any:
+    """A pointer to one of the elements of a ctypes type that fill a writable buffer."""
+    size = ctypes.sizeof(element)
+    is_ready = isinstance(buffer, ctypes.Array) and buffer._type_ is element and not isinstance(buffer, Pointer)
+    memory = buffer if is_ready else (element * (memoryview(buffer).nbytes // size)).from_buffer(buffer)
+    start = position if 0 <= position <= len(memory) else len(memory)
+    result = _pointer_class(element, len(memory) - start).from_buffer(memory, start * size)
+    result._memory, result._position = memory, position
+    return result
