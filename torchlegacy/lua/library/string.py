@@ -12,7 +12,7 @@ from typing import Any
 from torchlegacy._base import patterns
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.spelling import decode, encode, format_number
-from torchlegacy._base.table import as_table, is_table
+from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import lua_type
 from torchlegacy.lua.library._arguments import (
@@ -32,7 +32,7 @@ from torchlegacy.lua.library._format import format
 
 __all__ = [
     "byte", "char", "dump", "find", "format", "gfind", "gmatch", "gsub", "len", "lower", "match", "rep", "reverse",
-    "sub", "upper",
+    "split", "sub", "upper",
 ]  # fmt: skip
 
 _SPECIAL = re.compile(r"[\^$*+?.(\[%-]")
@@ -136,6 +136,18 @@ def gsub(text: Any = None, pattern: Any = None, replacement: Any = None, most: A
         parts += data[position:start], replace(found)
         position = end
     return from_bytewise("".join(parts) + data[position:]), builtins.len(parts) // 2
+
+
+def split(text: Any = None, separator: Any = None, *_: Any) -> Table:
+    """The pieces between matches of a pattern, but for an empty last one. `th` adds this to Lua's library."""
+    data, compiled = _bytes(text, 1, "split"), _compile(_bytes(separator, 2, "split"))
+    pieces, position = [], 0
+    for start, end in (found.span() for found in compiled.matches(data)):
+        if end > start:
+            pieces += [data[position:start]] if start else []
+            position = end
+    pieces += [data[position:]] if position < builtins.len(data) else []
+    return Table(*map(from_bytewise, pieces))
 
 
 def _bytes(value: Any, position: int, function: str) -> str:

@@ -22,7 +22,10 @@ from torchlegacy.lua.library._arguments import (
     results,
 )
 
-__all__ = ["concat", "foreach", "foreachi", "getn", "insert", "maxn", "move", "pack", "remove", "sort", "unpack"]
+__all__ = [
+    "concat", "foreach", "foreachi", "getn", "insert", "maxn", "move", "pack", "prune", "remove", "sort", "splice",
+    "unpack",
+]  # fmt: skip
 
 _MOST_RESULTS = 1_000_000
 
@@ -105,6 +108,22 @@ def foreach(table: Any = None, function: Any = None, *_: Any) -> Any:
 
 def foreachi(table: Any = None, function: Any = None, *_: Any) -> Any:
     return _visit(list(enumerate(_contents(table, 1, "foreachi"), 1)), check_function(function, 2, "foreachi"))
+
+
+def splice(table: Any = None, start: Any = None, length: Any = None, *_: Any) -> tuple[Table, Table]:
+    """The items without a stretch of them, and that stretch. `th` adds this to Lua's library."""
+    items, first = list(_contents(table, 1, "splice")), check_integer(start, 2, "splice", 1) - 1
+    first, end = max(first, 0), max(first + check_integer(length, 3, "splice", 1), first, 0)
+    return Table(*items[:first], *items[end:]), Table(*items[first:end])
+
+
+def prune(table: Any = None, identify: Any = None, merge: Any = None, *_: Any) -> Table:
+    """One item for each identity: the last, or what `merge` makes of them. `th` adds this to Lua's library."""
+    kept = Table()
+    for item in _contents(table, 1, "prune"):
+        key = first_result(identify, item) if identify else item
+        kept[key] = first_result(merge, item, kept[key]) if merge and kept[key] is not None else item
+    return Table(*(item for _, item in tables.pairs(kept)))
 
 
 def _visit(pairs: list[tuple[Any, Any]], function: Callable[..., Any]) -> Any:

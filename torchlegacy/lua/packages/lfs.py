@@ -1,0 +1,100 @@
+"""LuaFileSystem."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from typing import Any
+
+from torchlegacy._base.table import Table
+from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua.library._arguments import Failure, LuaIterator, check_number, check_string, failure, is_true
+from torchlegacy.lua.packages._filesystem import attempt, listing
+
+__all__ = ["attributes", "chdir", "currentdir", "dir", "link", "mkdir", "rmdir", "symlinkattributes", "touch"]
+
+GLOBALS = {"lfs": sys.modules[__name__]}
+
+_MODES = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "link",
+    stat.S_IFSOCK: "socket",
+    stat.S_IFIFO: "named pipe",
+    stat.S_IFCHR: "char device",
+    stat.S_IFBLK: "block device",
+}
+
+
+def attributes(path: Any = None, wanted: Any = None, *_: Any) -> Any:
+    return _describe(check_string(path, 1, "attributes"), wanted, follow=True)
+
+
+def symlinkattributes(path: Any = None, wanted: Any = None, *_: Any) -> Any:
+    return _describe(check_string(path, 1, "symlinkattributes"), wanted, follow=False)
+
+
+def _describe(path: str, wanted: Any, follow: bool) -> Any:
+    try:
+        status = os.stat(path, follow_symlinks=follow)
+    except (OSError, ValueError) as error:
+        return failure(error, f"cannot obtain information from file '{path}'")
+    facts = {
+        "mode": _MODES.get(stat.S_IFMT(status.st_mode), "other"),
+        **{name: getattr(status, f"st_{name}") for name in ("dev", "ino", "nlink", "uid", "gid", "rdev")},
+        "access": int(status.st_atime),
+        "modification": int(status.st_mtime),
+        "change": int(status.st_ctime),
+        "size": status.st_size,
+        "permissions": stat.filemode(status.st_mode & 0o777)[1:],
+        "blocks": status.st_blocks,
+        "blksize": status.st_blksize,
+    }
+    if facts["mode"] == "link":
+        facts["target"] = os.readlink(path)
+    if isinstance(wanted, str):
+        if wanted not in facts:
+            raise LuaError(f"invalid attribute name '{wanted}'")
+        return facts[wanted]
+    table = wanted if isinstance(wanted, Table) else Table()
+    for name, value in facts.items():
+        table[name] = value
+    return table
+
+
+def currentdir(*_: Any) -> str:
+    return os.getcwd()
+
+
+def chdir(path: Any = None, *_: Any) -> bool | Failure:
+    path = check_string(path, 1, "chdir")
+    return attempt(os.chdir, path, name=f"Unable to change working directory to '{path}'")
+
+
+def mkdir(path: Any = None, *_: Any) -> bool | Failure:
+    return attempt(os.mkdir, check_string(path, 1, "mkdir"), 0o775)
+
+
+def rmdir(path: Any = None, *_: Any) -> bool | Failure:
+    return attempt(os.rmdir, check_string(path, 1, "rmdir"))
+
+
+def link(old: Any = None, new: Any = None, symbolic: Any = None, *_: Any) -> bool | Failure:
+    make = os.symlink if is_true(symbolic) else os.link
+    return attempt(make, check_string(old, 1, "link"), check_string(new, 2, "link"))
+
+
+def touch(path: Any = None, accessed: Any = None, modified: Any = None, *_: Any) -> bool | Failure:
+    times = None
+    if accessed is not None:
+        times = check_number(accessed, 2, "touch"), check_number(accessed if modified is None else modified, 3, "touch")
+    return attempt(os.utime, check_string(path, 1, "touch"), times)
+
+
+def dir(folder: Any = None, *_: Any) -> LuaIterator:
+    folder = check_string(folder, 1, "dir")
+    try:
+        return LuaIterator(listing(folder))
+    except (OSError, ValueError) as error:
+        raise LuaError(failure(error, f"cannot open {folder}")[1]) from None

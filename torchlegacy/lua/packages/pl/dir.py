@@ -1,0 +1,112 @@
+"""Penlight's `dir`."""
+
+from __future__ import annotations
+
+import fnmatch as wildcards
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from torchlegacy._base.table import Table
+from torchlegacy.lua.library._arguments import LuaIterator, check_string, check_table, is_true
+from torchlegacy.lua.packages import lfs
+from torchlegacy.lua.packages._filesystem import attempt
+from torchlegacy.lua.packages.pl.List import make_list
+from torchlegacy.lua.packages.pl.utils import assert_arg
+
+__all__ = [
+    "copyfile", "dirtree", "filter", "fnmatch", "getallfiles", "getdirectories", "getfiles", "makepath", "movefile",
+    "rmtree", "walk",
+]  # fmt: skip
+
+GLOBALS = lfs.GLOBALS
+
+
+def _check_folder(path: Any) -> str:
+    folder: str = assert_arg(1, "." if path is None else path, "string", lambda p: os.path.isdir(p), "not a directory")
+    return folder
+
+
+def _contents(folder: str) -> list[str]:
+    return [os.path.join(folder, name) for name in lfs.dir(folder) if name not in (".", "..")]
+
+
+def fnmatch(name: Any = None, mask: Any = None, *_: Any) -> bool:
+    """Only `*` and `?` are wild."""
+    return wildcards.fnmatchcase(check_string(name, 1, "fnmatch"), check_string(mask, 2, "fnmatch").replace("[", "[[]"))
+
+
+def filter(names: Any = None, mask: Any = None, *_: Any) -> Table:
+    return make_list(name for name in check_table(names, 1, "filter") if fnmatch(name, mask))
+
+
+def getfiles(folder: Any = None, mask: Any = None, *_: Any) -> Table:
+    paths = _contents(_check_folder(folder))
+    return make_list(path for path in paths if os.path.isfile(path) and fnmatch(os.path.basename(path), mask or "*"))
+
+
+def getdirectories(folder: Any = None, *_: Any) -> Table:
+    return make_list(path for path in _contents(_check_folder(folder)) if os.path.isdir(path))
+
+
+def _tree(folder: str) -> Iterator[tuple[str, bool]]:
+    for path in _contents(folder):
+        if os.path.isdir(path):
+            yield path, True
+            yield from _tree(path)
+        elif os.path.exists(path):
+            yield path, False
+
+
+def dirtree(folder: Any = None, *_: Any) -> LuaIterator:
+    """Each path below a folder, and whether it is a folder."""
+    return LuaIterator(_tree(_check_folder(folder)))
+
+
+def getallfiles(folder: Any = None, mask: Any = None, *_: Any) -> Table:
+    return make_list(path for path, is_folder in dirtree(folder) if not is_folder and fnmatch(path, mask or "*"))
+
+
+def walk(root: Any = None, bottom_up: Any = None, follow_links: Any = None, *_: Any) -> LuaIterator:
+    """Each folder with the names of its folders and of its files."""
+
+    def visit(steps: Iterator[tuple[str, list[str], list[str]]]) -> Iterator[tuple[str, Table, Table]]:
+        for folder, folders, files in steps:
+            folders.sort()
+            yield folder, make_list(folders), make_list(sorted(files))
+
+    return LuaIterator(visit(os.walk(_check_folder(root), not is_true(bottom_up), followlinks=is_true(follow_links))))
+
+
+def makepath(path: Any = None, *_: Any) -> Any:
+    path = check_string(path, 1, "makepath")
+    return attempt(lambda: os.makedirs(path, exist_ok=True), name=path)
+
+
+def rmtree(folder: Any = None, *_: Any) -> Any:
+    import shutil
+
+    folder = _check_folder(check_string(folder, 1, "rmtree"))
+    if os.path.islink(folder.rstrip("/")):
+        return False, "will not follow symlink"
+    return attempt(shutil.rmtree, folder, name=folder)
+
+
+def _transfer(action: Any, source: Any, target: Any, overwrite: bool) -> Any:
+    source, target = check_string(source, 1, action.__name__), check_string(target, 2, action.__name__)
+    if not overwrite and os.path.exists(target):
+        return False, "cannot overwrite destination"
+    answer = attempt(action, source, target, name=source)
+    return (False, answer[1]) if isinstance(answer, tuple) else answer
+
+
+def copyfile(source: Any = None, target: Any = None, overwrite: Any = None, *_: Any) -> Any:
+    import shutil
+
+    return _transfer(shutil.copy, source, target, overwrite is not False)
+
+
+def movefile(source: Any = None, target: Any = None, *_: Any) -> Any:
+    import shutil
+
+    return _transfer(shutil.move, source, target, True)
