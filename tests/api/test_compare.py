@@ -161,7 +161,7 @@ def test_version_and_help(capsys):
     assert main(["--version"]) == main(["compare", "--help"]) == 0
     shown = capsys.readouterr().out
     assert shown.startswith(f"torchlegacy {__version__}\n")
-    assert "example:" in shown
+    assert "examples:" in shown
 
 
 def test_a_closed_pipe_ends_quietly(files):

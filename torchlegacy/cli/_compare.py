@@ -8,54 +8,98 @@ from typing import TYPE_CHECKING, Any
 from torchlegacy.cli._display import is_narrow, print_json, print_table
 
 if TYPE_CHECKING:
-    from torchlegacy.comparison import Comparison, Entry
+    from torchlegacy.comparison import Comparison, Entry, Replay
 
 _DESCRIPTION = """\
-Shows where two .t7, .npy or .npz files differ: tensors, tables or whole models.
+Shows where two .t7, .npy or .npz files differ: tensors, tables or whole models; or two text logs.
+Given one recording (see `torchlegacy recorder`), runs it again and names the first layer that diverges.
 Numbers match when |new - legacy| <= atol + rtol * |legacy|; NaN matches only NaN.
 Exits with 0 for a match, 1 for a difference and 2 for bad input."""
 
 _EXAMPLE = """\
-example:
+examples:
+  torchlegacy compare recording.t7 --html report.html
+  torchlegacy compare old.log new.log --ignore 'took *s'
   torchlegacy compare recorded.t7 run.t7 --rtol 1e-6 --ignore '*.gradInput'"""
 
 _COLUMNS = {"path": False, "status": False, "max abs": True, "max rel": True, "differing": True}
-_SHOWN_WHOLE, _ROWS_SHOWN = 20, 200
+_STEP_COLUMNS = {"path": False, "layer": False, "pass": False, "status": False, "alone": True, "whole": True}
+_SHOWN_WHOLE, _ROWS_SHOWN, _STEPS_SHOWN = 20, 200, 60
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(
         "compare",
-        help="show where two files of results differ",
+        help="show where two files of results differ, or which layer of a recording",
         description=_DESCRIPTION,
         epilog=_EXAMPLE,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("legacy", metavar="LEGACY", help="the recorded results")
-    add("new", metavar="NEW", help="the results of the port")
+    add("legacy", metavar="LEGACY", help="the recorded results, or a recording of a model")
+    add("new", metavar="NEW", nargs="?", help="the results of the port")
     add("--rtol", type=float, help="relative tolerance (Double 1e-9, Float 1e-4, Half 1e-2; never for integer tensors)")
     add("--atol", type=float, help="absolute tolerance (Double 1e-9, Float 1e-5, Half 1e-3, integers 0)")
     add("--exact", action="store_true", help="allow no error at all")
-    add("--ignore", metavar="GLOB", action="append", default=[], help="leave out these paths; may be repeated")
+    add(
+        "--ignore",
+        metavar="GLOB",
+        action="append",
+        default=[],
+        help="leave out these paths, or this text in logs; may be repeated",
+    )
     add("--all", action="store_true", help="show every path, even equal options and strings")
     add("--json", action="store_true", help="print every path as JSON")
+    add("--html", metavar="FILE", help="also write a report with a plot of the errors")
     return parser
 
 
 def run(options: argparse.Namespace) -> int:
     from dataclasses import asdict
 
-    from torchlegacy.comparison import compare
+    from torchlegacy.comparison import Replay, compare
+    from torchlegacy.comparison._report import write_report
 
-    comparison = compare(
-        options.legacy, options.new, rtol=options.rtol, atol=options.atol, exact=options.exact, ignore=options.ignore
-    )
-    if options.json:
+    files = [options.legacy] if options.new is None else [options.legacy, options.new]
+    comparison = compare(*files, rtol=options.rtol, atol=options.atol, exact=options.exact, ignore=options.ignore)
+    if options.html is not None:
+        write_report(options.html, comparison, files)
+    if isinstance(comparison, Replay):
+        if options.json:
+            first = comparison.first_divergence
+            steps = [asdict(step) for step in comparison.steps]
+            print_json({"matches": comparison.matches, "first_divergence": first and asdict(first), "steps": steps})
+        else:
+            _show_steps(comparison, options.all)
+    elif options.json:
         print_json({"matches": comparison.matches, "entries": [asdict(entry) for entry in comparison.entries]})
     else:
         _show(comparison, options.all)
     return 0 if comparison else 1
+
+
+def _show_steps(replay: Replay, everything: bool) -> None:
+    shown = list(replay.steps)
+    if not everything and len(shown) > _STEPS_SHOWN:
+        faults = [id(step) for step in shown if step.status != "match"][:_STEPS_SHOWN]
+        shown = [step for step in shown if id(step) in faults or step.path == shown[-1].path]
+    rows = []
+    for step in shown:
+        errors = ["" if error is None else f"{error:.2g}" for error in (step.error, step.whole_error)]
+        direction = step.direction + (f" {step.use}" if step.use > 1 else "")
+        style = {"match": "", "skipped": "yellow"}.get(step.status, "red")
+        rows.append(([step.path, step.layer, direction, step.status, *errors], style))
+    print_table(_STEP_COLUMNS, rows)
+    print("\nErrors are relative: alone on the recorded inputs, and within the whole model.")
+    if hidden := len(replay.steps) - len(shown):
+        print(f"--all shows {hidden} more steps.")
+    first = replay.first_divergence
+    explained = {first.path} if first and first.reason else set()  # A layer that cannot run says why only once.
+    for step in shown:
+        if step.status != "match" and step is not first and step.path not in explained:
+            print(f"{step}: {step.detail}")
+            explained |= {step.path} if step.reason else set()
+    print(f"\n{replay.summary}")
 
 
 def _show(comparison: Comparison, everything: bool) -> None:
@@ -67,7 +111,9 @@ def _show(comparison: Comparison, everything: bool) -> None:
     if shown:
         _show_entries(shown)
     hidden = len(comparison.entries) - len(shown)
-    print(comparison.summary + (f" --all shows {hidden} more." if hidden else ""))
+    summary = comparison.summary
+    separator = " " if summary.endswith(".") else "\n"
+    print(summary + (f"{separator}--all shows {hidden} more." if hidden else ""))
 
 
 def _show_entries(entries: list[Entry]) -> None:

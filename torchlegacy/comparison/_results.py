@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["match", "differs", "missing", "extra", "type", "size"]
+from torchlegacy._base.spelling import printable
 
+Status = Literal["match", "differs", "missing", "extra", "type", "size"]
+Outcome = Literal["match", "differs", "failed", "skipped"]
+
+_FAULTS = ("differs", "failed")
 _LINES_SHOWN = 20
 
 
@@ -63,7 +68,7 @@ class Comparison:
     @property
     def summary(self) -> str:
         """The verdict in one line."""
-        compared = f"{len(self.entries)} path{'' if len(self.entries) == 1 else 's'}"
+        compared = _counted(len(self.entries), "path")
         return f"Match: {compared} compared." if self else f"Different: {len(self.differences)} of {compared}."
 
     def __bool__(self) -> bool:
@@ -75,3 +80,90 @@ class Comparison:
         if len(differences) > _LINES_SHOWN:
             lines.append(f"  and {len(differences) - _LINES_SHOWN} more")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class LogComparison(Comparison):
+    """An entry for each line. Its `worst_index` and `worst_values` are those of the first number that differs."""
+
+    @property
+    def summary(self) -> str:
+        lines = _counted(len(self.entries), "line")
+        if self:
+            return f"Match: {lines} with {_counted(sum(entry.elements for entry in self.entries), 'number')} compared."
+        differences = self.differences
+        first, values = differences[0], differences[0].worst_values
+        cause = f"{values[0]:.15g} vs {values[1]:.15g}" if values else first.detail
+        return f"Different: {len(differences)} of {lines}. The first is {first.path}: {cause}"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One call of a layer in a recording. An error is the largest difference over the largest recorded magnitude."""
+
+    path: str
+    layer: str
+    #: "forward", "backward", or "parameters" where a container asks for their gradients apart.
+    direction: str
+    #: Counts the calls of this layer in this direction, from 1.
+    use: int
+    #: On the recorded inputs.
+    status: Outcome
+    error: float | None
+    #: On what the layers before it computed here.
+    whole_status: Outcome
+    whole_error: float | None
+    #: Why it failed or was skipped.
+    reason: str
+    entries: tuple[Entry, ...]
+
+    @property
+    def detail(self) -> str:
+        """What went wrong, in words."""
+        wrong = (entry for entry in self.entries if entry.status != "match")
+        found = "; ".join(f"{entry.path.removeprefix(self.path + '.')} {entry.detail}" for entry in wrong)
+        return printable(self.reason.partition("\n")[0] or found)
+
+    def __str__(self) -> str:
+        return printable(f"{self.path} ({self.layer}), {self.direction}{f', call {self.use}' if self.use > 1 else ''}")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Replay(Comparison):
+    """A recording, run again. It is true if every layer matches, and so do the results of the model as a whole."""
+
+    #: In the order in which they ended, so a container comes after its layers.
+    steps: tuple[Step, ...]
+
+    @property
+    def first_divergence(self) -> Step | None:
+        """The first step that differs, or cannot run, although it was given the recorded inputs."""
+        return next((step for step in self.steps if step.status in _FAULTS), None)
+
+    @property
+    def matches(self) -> bool:
+        ends = (step for step in self.steps if step.path == self.steps[-1].path)
+        return self.first_divergence is None and not any(step.whole_status in _FAULTS for step in ends)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(step.status for step in self.steps)
+        skipped = f" Skipped: {_counted(counts['skipped'], 'step')}." if counts["skipped"] else ""
+        if first := self.first_divergence:
+            failed = f" and {counts['failed']} cannot run" if counts["failed"] else ""
+            verb = "that cannot run" if first.status == "failed" else "to diverge"
+            tally = f"Of {_counted(len(self.steps), 'step')}, {counts['differs']} diverged{failed}.{skipped}"
+            return f"Different: the first layer {verb} is {first}: {first.detail}\n{tally}"
+        if not self:
+            first = next(step for step in self.steps if step.whole_status in _FAULTS)
+            return (
+                "Different: every layer matches on its recorded inputs, but small errors add up in the whole model, "
+                f"and pass the tolerance at {first}.{skipped}"
+            )
+        layers = _counted(len({step.path for step in self.steps}), "layer")
+        passes = "forward only" if self.steps[-1].direction == "forward" else "forward and backward"
+        return f"Match: {layers}, {passes}, one by one and as a whole.{skipped}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,13 +1,16 @@
-"""How a comparison sees a value: its category, its entries, and its description."""
+"""How a comparison sees a value: its category, its entries, its description and its path."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import typename
 from torchlegacy._base.spelling import decode, lua_name, printable
@@ -69,3 +72,24 @@ def describe(value: Any) -> str | None:
         name = (typename(value) or f"{array.dtype.name} array").removeprefix("torch.")
         return f"{name} {'x'.join(map(str, array.shape))}" if array.shape != (0,) else f"empty {name}"
     return printable(typename(value) or (type(value).__name__ if kind == "other" else kind))
+
+
+def extended(path: str, key: Any) -> str:
+    if not isinstance(key, str):
+        return f"{path}[{describe(key)}]"
+    if key.isascii() and key.isidentifier():
+        return f"{path}.{key}" if path else key
+    return f"{path}[{quoted(key)}]"
+
+
+def checked_globs(ignore: str | Iterable[str]) -> list[str]:
+    globs = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    if not all(isinstance(glob, str) for glob in globs):
+        raise TorchTypeError(f"ignore must be a string or several, got {ignore!r}")
+    return [str(glob) for glob in globs]
+
+
+def matcher(ignore: str | Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a path fits one of the patterns, in which brackets are not wild."""
+    patterns = [re.compile(fnmatch.translate(glob.replace("[", "[[]"))) for glob in checked_globs(ignore)]
+    return lambda path: any(pattern.match(path) or pattern.match("." + path) for pattern in patterns)

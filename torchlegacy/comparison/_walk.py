@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,15 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.registry import typename
 from torchlegacy.comparison._elements import Errors, Tolerance, between_arrays, between_numbers
 from torchlegacy.comparison._results import Entry, Status
-from torchlegacy.comparison._values import category, describe, entries_of, normalised, quoted, scratch_of
+from torchlegacy.comparison._values import (
+    category,
+    describe,
+    entries_of,
+    extended,
+    matcher,
+    normalised,
+    scratch_of,
+)
 
 Pair = tuple[str, Any, Any]
 Entries = list[tuple[Any, Any]]
@@ -28,10 +35,7 @@ _PLAIN_KEYS = ("number", "string", "boolean")
 
 class Walk:
     def __init__(self, tolerance: Tolerance, ignore: str | Iterable[str]) -> None:
-        globs = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
-        if not all(isinstance(glob, str) for glob in globs):
-            raise TorchTypeError(f"ignore must be a string or several, got {ignore!r}")
-        self._ignored = [re.compile(fnmatch.translate(str(glob).replace("[", "[[]"))) for glob in globs]
+        self._is_ignored = matcher(ignore)
         self._tolerance = tolerance
         # Breadth first, so that what is shared is reported under its shortest path.
         self._pending: deque[Pair] = deque()
@@ -56,7 +60,7 @@ class Walk:
     def _schedule(self, pairs: Iterable[Pair]) -> None:
         """Tables that are reached again are not compared again."""
         for path, legacy, new in pairs:
-            if path and any(glob.match(path) or glob.match("." + path) for glob in self._ignored):
+            if path and self._is_ignored(path):
                 continue
             if category(legacy) == category(new) == "table":
                 if (id(legacy), id(new)) in self._paired:
@@ -113,7 +117,7 @@ class Walk:
             self._keyed_by_objects.append((path, *by_object))
         for (_, key), (old, fresh) in sorted(by_key.items(), key=lambda item: item[0]):
             if same_class or (old is not None and fresh is not None):
-                yield _extended(path, key), old, fresh
+                yield extended(path, key), old, fresh
 
     def _pair_object_keys(self, path: str, legacy: Entries, new: Entries) -> Iterator[Pair]:
         """Keys that are objects come in no order. Those met elsewhere have partners; the rest go by their looks."""
@@ -129,14 +133,6 @@ class Walk:
             if old_key is not None and new_key is not None:
                 yield f"{path}<key {number}>", old_key, new_key
             yield f"{path}[<key {number}>]", old, fresh
-
-
-def _extended(path: str, key: Any) -> str:
-    if not isinstance(key, str):
-        return f"{path}[{describe(key)}]"
-    if key.isascii() and key.isidentifier():
-        return f"{path}.{key}" if path else key
-    return f"{path}[{quoted(key)}]"
 
 
 def _reading_order(entry: Entry) -> list[Any]:
