@@ -6,9 +6,10 @@ BLAS knows processors that our tiles do not. They are ahead on small products, a
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.limits cimport INT_MAX
 
-from torchlegacy._kernels.cpu.gemm cimport Matrix, gemm_cost, matrix
+from torchlegacy._kernels.cpu.factors cimport flipped, is_zero
+from torchlegacy._kernels.cpu.gemm cimport Matrix, gemm_cost
 from torchlegacy._kernels.cpu.runs cimport copy_line
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, VECTOR_BYTES, Cell
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, VECTOR_BYTES
 from torchlegacy._kernels.threads cimport run_ranges
 
 from torchlegacy._kernels.lapack import one_thread
@@ -47,16 +48,8 @@ cdef inline bint has_rows(Matrix x, Py_ssize_t columns) noexcept nogil:
     return x.column_stride == 1 and columns <= x.row_stride <= INT_MAX
 
 
-cdef inline Matrix flipped(Matrix x) noexcept nogil:
-    return matrix(x.data, x.column_stride, x.row_stride)
-
-
 cdef inline bint is_plain(Matrix x, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     return has_rows(x, columns) or has_rows(flipped(x), rows)
-
-
-cdef inline bint is_zero(int code, Cell* value) noexcept nogil:
-    return value.fraction == 0 if code == DOUBLE else (<float*>value)[0] == 0
 
 
 cdef inline char* corner(Job* job, Matrix x, Py_ssize_t start, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

@@ -9,14 +9,13 @@ from torchlegacy._kernels.cpu.convolving cimport (
     Lattice,
     Window,
     add_scaled,
-    divide_up,
-    even_step,
     find_shifts,
     find_windows,
     multiply_adds,
     start_planes,
     vector_windows_bytes,
 )
+from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
 from torchlegacy._kernels.storage cimport Block, allocate
 from torchlegacy._kernels.threads cimport run_ranges

@@ -13,8 +13,6 @@ from torchlegacy._kernels.cpu.convolving cimport (
     add_rows,
     aligned,
     allocate_partials,
-    divide_up,
-    even_step,
     find_windows,
     most_shares,
     multiply_adds,
@@ -24,6 +22,7 @@ from torchlegacy._kernels.cpu.convolving cimport (
 )
 from torchlegacy._kernels.cpu.gemm cimport Matrix, Product, add_to, gemm, gemm_scratch, matrix, product
 from torchlegacy._kernels.cpu.runs cimport transpose
+from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
 from torchlegacy._kernels.storage cimport Block
 from torchlegacy._kernels.threads cimport run_ranges

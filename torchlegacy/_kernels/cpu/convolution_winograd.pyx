@@ -5,13 +5,12 @@ from torchlegacy._kernels.cpu.convolving cimport (
     WEIGHT,
     add_partials,
     allocate_partials,
-    divide_up,
-    even_step,
     most_shares,
     multiply_adds,
     weights_of_share,
 )
 from torchlegacy._kernels.cpu.winograd_plan cimport Meeting, Plan, Split, Tiling, make_plan
+from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
 from torchlegacy._kernels.storage cimport Block, allocate
 from torchlegacy._kernels.threads cimport run_ranges, threads_for

@@ -1,5 +1,6 @@
 """What the ways to convolve share: one description of a convolution, for all of its three passes."""
 
+from torchlegacy._kernels.cpu.steps cimport divide_up
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
 from torchlegacy._kernels.storage cimport Block
 
@@ -52,15 +53,6 @@ cdef Block allocate_partials(const Convolution* c, Py_ssize_t shares)
 cdef int add_partials(const Convolution* c, char* partials, Py_ssize_t shares) except -1
 cdef void add_rows(char* to, Py_ssize_t to_step, const char* source, Py_ssize_t step, Py_ssize_t rows,
                    Py_ssize_t n, Py_ssize_t itemsize) noexcept nogil
-
-
-cdef inline Py_ssize_t divide_up(Py_ssize_t n, Py_ssize_t divisor) noexcept nogil:
-    return (n + divisor - 1) // divisor
-
-
-cdef inline Py_ssize_t even_step(Py_ssize_t n, Py_ssize_t most) noexcept nogil:
-    """The step that covers n in as few as steps of `most` do, without a short one at the end."""
-    return divide_up(n, divide_up(n, max(most, 1)))
 
 
 cdef inline Py_ssize_t aligned(Py_ssize_t size) noexcept nogil:

@@ -4,11 +4,12 @@ An element's sum runs over the depth in an order that the whole product's shape 
 rows or columns changes a bit of it.
 """
 
-from libc.stdint cimport int16_t, int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from torchlegacy._kernels.cpu.factors cimport flipped, is_zero
 from torchlegacy._kernels.cpu.runs cimport copy_line, transpose
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, INT, LONG, SHORT, VECTOR_BYTES
+from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
+from torchlegacy._kernels.elements cimport FLOAT, VECTOR_BYTES
 from torchlegacy._kernels.threads cimport run_ranges, threads_for
 
 
@@ -57,22 +58,9 @@ cdef struct Job:
     Py_ssize_t row_parts, column_parts
 
 
-cdef inline Py_ssize_t divide_up(Py_ssize_t n, Py_ssize_t divisor) noexcept nogil:
-    return (n + divisor - 1) // divisor
-
-
-cdef inline Py_ssize_t even_step(Py_ssize_t n, Py_ssize_t most) noexcept nogil:
-    """The step that covers n in as few as steps of `most` do, without a short one at the end."""
-    return n if n <= most else divide_up(n, divide_up(n, most))
-
-
 cdef inline Matrix moved(Matrix x, Py_ssize_t row, Py_ssize_t column, Py_ssize_t itemsize) noexcept nogil:
     x.data += (row * x.row_stride + column * x.column_stride) * itemsize
     return x
-
-
-cdef inline Matrix flipped(Matrix x) noexcept nogil:
-    return matrix(x.data, x.column_stride, x.row_stride)
 
 
 cdef inline Tile part_of(const Tile* whole, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns,
@@ -259,18 +247,6 @@ cdef inline void multiply(const Job* job, const Tile* part, char* scratch) noexc
         multiply_by_dots(part, job.loops, scratch)
     else:
         multiply_by_sweeps(part, job.loops)
-
-
-cdef inline bint is_zero(int code, Cell* value) noexcept nogil:
-    if code == DOUBLE:
-        return value.fraction == 0
-    if code == FLOAT:
-        return (<float*>value)[0] == 0
-    if code == LONG:
-        return value.whole == 0
-    if code == INT:
-        return (<int32_t*>value)[0] == 0
-    return (<int16_t*>value)[0] == 0 if code == SHORT else (<uint8_t*>value)[0] == 0
 
 
 cdef inline Method method_for(Py_ssize_t rows, Py_ssize_t depth, Matrix right) noexcept nogil:

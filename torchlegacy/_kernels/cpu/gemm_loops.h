@@ -51,9 +51,9 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
     const T *left[TL_TILE_ROWS], *right = (const T*)tile->right.data;
     const ptrdiff_t last_row = tile->rows - 1, tail = tile->columns - (vectors - 1) * LANES;
     const ptrdiff_t left_step = tile->left.column_stride, right_step = tile->right.row_stride;
-    TL_UNROLLED for (int i = 0; i < rows; i++) {
+    TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) {
         left[i] = AT(tile->left, i < last_row ? i : last_row, 0);
-        TL_UNROLLED for (int j = 0; j < vectors; j++) {
+        TL_UNROLLED_BY(8) for (int j = 0; j < vectors; j++) {
             sums[i][j] = (V){0};
             __builtin_prefetch(AT(tile->result, i, 0) + j * LANES, 1);
         }
@@ -63,13 +63,13 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
     Half halves[TL_TILE_ROWS] = {{0}};
 #endif
     for (ptrdiff_t todo = tile->depth, at = 0; todo > 0; todo--, at += left_step, right += right_step) {
-        TL_UNROLLED for (int j = 0; j < vectors - half; j++) {
+        TL_UNROLLED_BY(8) for (int j = 0; j < vectors - half; j++) {
             const int masked = vectors <= TL_MASKED_VECTORS && j == vectors - 1;
             across[j] = masked ? TL_TYPED(load_part)(right + j * LANES, tail) : *(const V*)(right + j * LANES);
         }
-        TL_UNROLLED for (int i = 0; i < rows; i++) {
+        TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) {
             V factor = SPREAD(left[i][at]);
-            TL_UNROLLED for (int j = 0; j < vectors - half; j++) sums[i][j] = TL_MULADD(factor, across[j], sums[i][j]);
+            TL_UNROLLED_BY(8) for (int j = 0; j < vectors - half; j++) sums[i][j] = TL_MULADD(factor, across[j], sums[i][j]);
 #if HAS_HALVES
             if (half) {
                 __m256i last = _mm256_maskz_loadu_epi8(_bzhi_u32(~0U, tail * sizeof(T)), right + (vectors - 1) * LANES);
@@ -79,23 +79,23 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
         }
     }
 #if HAS_HALVES
-    if (half) TL_UNROLLED for (int i = 0; i < rows; i++) sums[i][vectors - 1] = (V)_mm512_zextsi256_si512((__m256i)halves[i]);
+    if (half) TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) sums[i][vectors - 1] = (V)_mm512_zextsi256_si512((__m256i)halves[i]);
 #endif
 
     const TlMatrix result = tile->result, addend = tile->addend;
     const int adds = tile->beta != NULL;
     if (result.column_stride != 1 || (adds && addend.column_stride > 1) || (TL_VECTOR_BYTES < 64 && tail < LANES)) {
         V spilled[TL_TILE_ROWS][TL_VECTORS];
-        TL_UNROLLED for (int i = 0; i < rows; i++)
-            TL_UNROLLED for (int j = 0; j < vectors; j++) spilled[i][j] = sums[i][j];
+        TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++)
+            TL_UNROLLED_BY(8) for (int j = 0; j < vectors; j++) spilled[i][j] = sums[i][j];
         for (int i = 0; i <= last_row; i++) TL_TYPED(finish)(tile, i, 0, (const T*)spilled[i], tile->columns);
         return;
     }
     const V alpha = SPREAD(*(const T*)tile->alpha), beta = SPREAD(adds ? *(const T*)tile->beta : 0);
-    TL_UNROLLED for (int i = 0; i < rows; i++) {
+    TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) {
         if (i > last_row) break;
         T *to = (T*)result.data + i * result.row_stride, *from = (T*)addend.data + i * addend.row_stride;
-        TL_UNROLLED for (int j = 0; j < vectors; j++, to += LANES) {
+        TL_UNROLLED_BY(8) for (int j = 0; j < vectors; j++, to += LANES) {
             const int whole = j < vectors - 1 || TL_VECTOR_BYTES < 64;
             V value = alpha * sums[i][j];
             if (adds && !addend.column_stride) value += beta * SPREAD(*from);
@@ -131,7 +131,7 @@ TL_INLINE T TL_TYPED(add_lanes)(V lanes) {
     typedef T Quad __attribute__((vector_size(16)));
     union { V whole; Quad parts[TL_VECTOR_BYTES / 16]; } split = {lanes};
     T total = 0;
-    TL_UNROLLED for (int part = 1; part < TL_VECTOR_BYTES / 16; part++) split.parts[0] += split.parts[part];
+    TL_UNROLLED_BY(8) for (int part = 1; part < TL_VECTOR_BYTES / 16; part++) split.parts[0] += split.parts[part];
     for (size_t lane = 0; lane < 16 / sizeof(T); lane++) total += split.parts[0][lane];
     return total;
 }
@@ -142,24 +142,24 @@ static void TL_TYPED(dots)(const TlTile* tile) {
     for (ptrdiff_t column = 0; column < tile->columns; column += TOGETHER) {
         const ptrdiff_t n = tile->columns - column < TOGETHER ? tile->columns - column : TOGETHER;
         const T* right[TOGETHER];
-        TL_UNROLLED for (int j = 0; j < TOGETHER; j++) right[j] = AT(tile->right, 0, column + (j < n ? j : n - 1));
+        TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) right[j] = AT(tile->right, 0, column + (j < n ? j : n - 1));
         for (ptrdiff_t row = 0; row < tile->rows; row++) {
             const T* left = AT(tile->left, row, 0);
             V sums[TOGETHER] = {{0}};
             T totals[TOGETHER];
             ptrdiff_t at = 0;
             for (; at < depth - tail; at += LANES)
-                TL_UNROLLED for (int j = 0; j < TOGETHER; j++)
+                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++)
                     sums[j] = TL_MULADD(*(const V*)(left + at), *(const V*)(right[j] + at), sums[j]);
 #if defined(__AVX512F__)
             if (tail)
-                TL_UNROLLED for (int j = 0; j < TOGETHER; j++)
+                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++)
                     sums[j] = TL_MULADD(TL_TYPED(load_part)(left + at, tail), TL_TYPED(load_part)(right[j] + at, tail), sums[j]);
             at = depth;
 #endif
-            TL_UNROLLED for (int j = 0; j < TOGETHER; j++) totals[j] = TL_TYPED(add_lanes)(sums[j]);
+            TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] = TL_TYPED(add_lanes)(sums[j]);
             for (; at < depth; at++)
-                TL_UNROLLED for (int j = 0; j < TOGETHER; j++) totals[j] += left[at] * right[j][at];
+                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] += left[at] * right[j][at];
             TL_TYPED(finish)(tile, row, column, totals, n);
         }
     }
@@ -170,14 +170,14 @@ TL_INLINE void TL_TYPED(sweep_rows)(const TlTile* tile, V* sums, ptrdiff_t first
     const ptrdiff_t whole = tile->columns / LANES, tail = tile->columns % LANES, step = tile->right.row_stride;
     const T* right = AT(tile->right, first, 0);
     V factors[4];
-    TL_UNROLLED for (int i = 0; i < rows; i++) factors[i] = SPREAD(*AT(tile->left, 0, first + i));
+    TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) factors[i] = SPREAD(*AT(tile->left, 0, first + i));
     for (ptrdiff_t j = 0; j < whole; j++, right += LANES) {
         V sum = sums[j];
-        TL_UNROLLED for (int i = 0; i < rows; i++) sum = TL_MULADD(factors[i], *(const V*)(right + i * step), sum);
+        TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++) sum = TL_MULADD(factors[i], *(const V*)(right + i * step), sum);
         sums[j] = sum;
     }
     if (tail)
-        TL_UNROLLED for (int i = 0; i < rows; i++)
+        TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++)
             sums[whole] = TL_MULADD(factors[i], TL_TYPED(load_part)(right + i * step, tail), sums[whole]);
 }
 

@@ -4,6 +4,7 @@
 
 #include "elements.h"
 #include "gemm_matrix.h"
+#include "hints.h"
 
 /* A tile's sums fill three quarters of the vector registers: 6 x 4 of 32, or 6 x 2 of 16. */
 #define TL_TILE_ROWS 6
@@ -35,9 +36,6 @@
 #define tl_muladd_doubles tl_multiply_then_add
 #endif
 #define tl_multiply_then_add(a, b, c) ((a) * (b) + (c))
-
-#define TL_INLINE static inline __attribute__((always_inline))
-#define TL_UNROLLED _Pragma("GCC unroll 8")
 
 /* result = beta * addend + alpha * left * right. With a NULL beta the addend is not read. */
 typedef struct {

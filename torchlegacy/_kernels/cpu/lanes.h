@@ -5,13 +5,12 @@
 #include <stddef.h>
 
 #include "elements.h"
+#include "hints.h"
 
 #if defined(__AVX2__)
 #include <immintrin.h>
 #endif
 
-#define TL_INLINE static inline __attribute__((always_inline))
-#define TL_UNROLLED _Pragma("GCC unroll 16")
 #define TL_WORDS (TL_VECTOR_BYTES / 4)
 #define TL_FIRST_WORDS(n) ((1u << (n)) - 1)
 

@@ -3,6 +3,7 @@
 #define TORCHLEGACY_NETWORK_H
 
 #include "elements.h"
+#include "hints.h"
 #if defined(__SSE2__)
 #include <immintrin.h>
 #endif
@@ -12,9 +13,6 @@
 /* SSE2 has a minimum of floats only. Between these bounds an integer is a normal float, and orders as one. */
 #define TL_LEAST_TAG 0x00800000
 #define TL_PADDING_TAG 0x7f000000
-
-#define TL_UNROLLED _Pragma("GCC unroll 16")
-#define TL_INLINE static inline __attribute__((always_inline))
 
 typedef int32_t tl_tags __attribute__((vector_size(TL_VECTOR_BYTES), aligned(4)));
 

@@ -11,12 +11,11 @@
 #include <stddef.h>
 
 #include "elements.h"
+#include "hints.h"
 
 #if defined(__SSE2__)
 #include <immintrin.h>
 #endif
-
-#define TL_INLINE static inline __attribute__((always_inline))
 
 enum { TL_WORDS = TL_VECTOR_BYTES / 4, TL_BATCH_ROWS = 16 };
 

@@ -1,6 +1,7 @@
 """Splits a convolution into the pieces and tiles of Winograd's method."""
 
-from torchlegacy._kernels.cpu.convolving cimport Axis, divide_up, even_step
+from torchlegacy._kernels.cpu.convolving cimport Axis
+from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport FLOAT
 
 

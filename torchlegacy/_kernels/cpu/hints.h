@@ -1,0 +1,10 @@
+/* Hints to the compiler, for the loops that are written in C. */
+#ifndef TORCHLEGACY_HINTS_H
+#define TORCHLEGACY_HINTS_H
+
+#define TL_INLINE static inline __attribute__((always_inline))
+#define TL_PRAGMA(words) _Pragma(#words)
+#define TL_UNROLLED_BY(times) TL_PRAGMA(GCC unroll times)
+#define TL_UNROLLED TL_UNROLLED_BY(16)
+
+#endif
