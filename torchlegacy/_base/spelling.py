@@ -38,6 +38,7 @@ def parse_number(text: str) -> float | None:
 
 def format_float(number: float, precision: int, notation: str) -> str:
     """C's `%f`, `%e` or `%g` as LuaJIT has them: an exact tie rounds away from zero, not to even."""
+    precision = precision or int(notation == "g")
     spec = f".{precision}{notation}"
     finer = f"{number:.{precision + 1}{notation}}"
     if not finer.partition("e")[0].endswith("5") or float(finer) != number:
