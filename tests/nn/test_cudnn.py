@@ -102,6 +102,13 @@ def test_convert_supplies_the_fields_that_cudnn_lacks():
     assert net.forward(torch.Tensor([[[-8, 4], [4, 4]]])).sum() == 3
 
 
+def test_convert_reaches_into_graphs():
+    source, x = nn.Identity()(), random(3)
+    graph = cudnn.convert(nn.gModule([source], [nn.ReLU()(source)]), cudnn)
+    assert compare(x.clone().cmax(0), graph.forward(x))
+    assert graph.findModules("cudnn.ReLU")[0][1] is graph.forwardnodes[3].data.module
+
+
 def test_data_parallel_table():
     inner, x = nn.Sequential().add(nn.Linear(4, 3)).add(nn.Tanh()), random(5, 4)
     container = nn.DataParallelTable(1, True).add(inner, 1).add(inner.clone(), 2).threads(None)

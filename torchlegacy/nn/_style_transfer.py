@@ -40,7 +40,7 @@ class InstanceNormalization(Module):
         mean = self.bn and self.bn.running_mean
         return mean is not None and mean._kind is planes._kind and mean._count == planes._shape[1]
 
-    def _statistics(self) -> tuple[Any, ...]:
+    def _statistics(self) -> tuple[Any, Any, Any, Any, bool]:
         return self.bn.running_mean, self.bn.running_var, self.bn.save_mean, self.bn.save_std, True
 
     def updateOutput(self, input: Any) -> Any:
