@@ -20,7 +20,8 @@ def joined(pieces, most):
 texts = joined(st.sampled_from([*(bytes([byte]) for byte in b"aaabbA1 ()()-]%^\n\0\xff"), "é".encode()]), 12)
 singles = st.sampled_from(
     [
-        *b"a b . %a %A %d %s %S %w %p %u %l %x %c %z %Z %% %( %] [ab] [^a] [a-c] []] [^%s] [%W1] [a%-] [b-a] [a-]".split(),
+        *b"a b . %a %A %d %s %S %w %p %u %l %x %c %z %Z %% %( %]".split(),
+        *b"[ab] [^a] [a-c] []] [^%s] [%W1] [a%-] [b-a] [a-]".split(),
         b"\xc3",
     ]
 )

@@ -48,7 +48,7 @@ def format(template: Any = None, *values: Any) -> str:
     directives, tail = _parse(check_string(template, 1, "format"))
     if len(values) < len(directives):
         raise bad_argument(len(values) + 2, "format", "no value")
-    parts = []
+    parts: list[str] = []
     for index, (literal, convert, directive) in enumerate(directives):
         parts += literal, convert(directive, values[index], index + 2)
     return rejoined("".join(parts) + tail)
@@ -143,7 +143,7 @@ def _address(directive: _Directive, value: Any, position: int) -> str:
     return "NULL" if value is None or isinstance(value, int | float) else f"0x{id(value):08x}"
 
 
-_CONVERSIONS = {
+_CONVERSIONS: dict[str, Callable[[_Directive, Any, int], str]] = {
     **dict.fromkeys("diuoxX", _integer),
     **dict.fromkeys("aAeEfFgG", _real),
     "s": _text,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, NoReturn
 
-from torchlegacy._base.table import Table, is_table, raw_length, set_metatable
+from torchlegacy._base.table import Table, raw_length, set_metatable
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import tostring
 from torchlegacy.lua.library._arguments import check_table, is_true
@@ -24,7 +24,7 @@ def error(message: Any = None, domain: Any = None, help: Any = None, *_: Any) ->
 
 def usage(name: Any = None, description: Any = None, example: Any = None, *parameters: Any) -> str:
     """An empty string among the parameters separates two ways of calling."""
-    if parameters and is_table(parameters[0]) and parameters[0]["tabled"]:
+    if parameters and isinstance(parameters[0], Table) and parameters[0]["tabled"]:
         parameters = tuple(parameters[0]["tabled"])
     opening, closing = "{}" if parameters and parameters[0]["arg"] else "()"
     lines = [_BANNER, tostring(name), *(["", description] if description else []), "", "> usage:", f"{name}{opening}"]

@@ -59,7 +59,7 @@ def usleep(microseconds: Any = None, *_: Any) -> None:
     sleep(check_number(microseconds, 1, "usleep") / 1e6)
 
 
-def execute(command: Any = None, *_: Any) -> str:
+def execute(command: Any = None, *_: Any) -> Any:
     """What a shell command printed, errors included, without the blanks around it."""
     return fexecute(check_string(command, 1, "execute"))
 

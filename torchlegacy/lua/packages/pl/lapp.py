@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from typing import Any, NoReturn
 
 from torchlegacy import lua
@@ -78,7 +79,8 @@ class _Parameter:
 
 
 def _parse_usage(usage: str) -> tuple[dict[str, _Parameter], list[_Parameter]]:
-    flags, positional = {}, []
+    flags: dict[str, _Parameter] = {}
+    positional = []
     for line in filter(None, map(_LINE.match, usage.splitlines())):
         names = [name for name in line.group("long", "only", "short", "name") if name]
         parameter = _Parameter(names[0], line["type"], bool(line["many"] or line["rest"]))
@@ -146,7 +148,7 @@ def quit(message: Any = None, no_usage: Any = None, *_: Any) -> NoReturn:
 
 
 def error(message: Any = None, no_usage: Any = None, *_: Any) -> NoReturn:
-    script = os.path.splitext(os.path.basename((lua.G["arg"] or Table())[0] or "unknown"))[0]
+    script = os.path.splitext(os.path.basename(sys.argv[0]))[0]
     manner = EXPORT.show_usage_error
     quit(f"{script}: {message}", manner if manner == "throw" else no_usage or not manner)
 

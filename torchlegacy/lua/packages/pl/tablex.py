@@ -66,7 +66,8 @@ def deepcopy(value: Any = None, *_: Any) -> Any:
         if not isinstance(original, Table | TorchObject) or lua_type(original) != "table":
             return original
         if id(original) not in copies:
-            made = copies[id(original)] = type(original).__new__(type(original))
+            made: Any = type(original).__new__(type(original))
+            copies[id(original)] = made
             for key, item in entries(original):
                 made[visit(key)] = visit(item)
             if isinstance(original, Table):

@@ -31,7 +31,7 @@ def print(*values: Any) -> None:
     """Tables, tensors and objects end their line; other values are parted by tabs."""
     if _levels == 0:
         return print_old(*values)
-    parts = []
+    parts: list[str] = []
     for position, value in enumerate(values, 1):
         kind = lua_type(value)
         if kind in _COLOR_OF_TYPE:
