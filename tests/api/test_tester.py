@@ -129,3 +129,12 @@ def test_bad_input(tester):
     ):
         with pytest.raises(TorchError):
             call()
+
+
+def test_an_extension_may_replace_the_outcomes():
+    tester = torch.Tester()
+    tester._success, tester._failure = lambda self: "passed", lambda self, text: text
+    row, vector = torch.ones(1, 2), torch.ones(2)
+    assert (tester.assertlt(1, 2), tester.assertTensorEq(row, vector)) == ("passed", "passed")
+    tester._assertTensorEqIgnoresDims = False
+    assert tester.assertTensorEq(row, vector, "note") == "note\nThe tensors have different dimensions"

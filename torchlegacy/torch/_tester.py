@@ -57,6 +57,7 @@ class Tester(TorchObject):
         self.errors, self.warnings, self.tests, self.disabledTests = Table(), Table(), Table(), Table()
         self.earlyAbort = self.rethrow = self.summaryOnly = False
         self.countasserts = 0
+        self._assertTensorEqIgnoresDims = True
         self._fixtures: dict[str, Callable[[str], object]] = {}
         self._current = ""
         #: For each outcome, how often each test had it.
@@ -81,7 +82,9 @@ class Tester(TorchObject):
         if not callable(test):
             raise TorchTypeError("Only tables of functions and functions supported", function="add")
         name = "unknown" if name is None else to_string(name)
-        if name in self._fixtures or self.tests[name]:
+        if name in self._fixtures:
+            raise TorchValueError(f"Only one {name} function is allowed", function="add")
+        if self.tests[name]:
             raise TorchValueError(f"Test with name {name} already exists!", function="add")
         (self._fixtures if name in _FIXTURES else self.tests)[name] = test
         return self
@@ -187,16 +190,22 @@ class Tester(TorchObject):
     def _check(self, passed: object, message: str | None, reason: str) -> bool:
         if not isinstance(message, str | None):
             raise TorchTypeError(f"message parameter must be a string, got {type_of(message)}")
-        if passed:
-            self._counts["pass"][self._current] += 1
-            return True
-        text = f"{message}\n{reason}" if message else reason
+        return self._success() if passed else self._failure(f"{message}\n{reason}" if message else reason)
+
+    # Extensions of Torch7's Tester call and replace these two.
+    def _success(self) -> bool:
+        self._counts["pass"][self._current] += 1
+        return True
+
+    def _failure(self, text: str) -> bool:
         if self.rethrow:
             raise TorchError(text)
         self._note("failure", self.errors, text)
         return False
 
-    def assert_(self, condition: object, message: str | None = None) -> bool:
+    def assert_(self, condition: object, message: str | None = None, *extra: object) -> bool:
+        if any(value is not None for value in extra):
+            raise TorchTypeError("Unexpected arguments after the message", function="assert_")
         if not isinstance(condition, bool):
             self._warning("assert_ should only be used for boolean conditions; write `value is not None`.")
         # Lua's numbers and strings are all true.
@@ -220,7 +229,7 @@ class Tester(TorchObject):
 
     def assertne(self, a: object, b: object, message: str | None = None) -> bool:
         if lua_type(a) == lua_type(b) == "table" or lua_type(a) == "userdata":
-            self._warning("assertne compares objects by identity; assertGeneralNe compares their contents.")
+            self._warning("assertne should only be used to compare basic values; assertGeneralNe compares contents.")
         return self._check(not is_same(a, b), message, f"NE failed: {to_string(a)} == {to_string(b)}")
 
     def assertalmosteq(self, a: float, b: float, *options: float | str | None) -> bool:
@@ -250,13 +259,19 @@ class Tester(TorchObject):
 
     def assertTensorEq(self, a: Any, b: Any, *options: float | str | None) -> bool:
         """Equal elements in another shape pass, with a warning."""
-        passed = self._expect(True, _compare_in_any_shape, a, b, options)
-        if passed and a._shape != b._shape:
+        passed = self._expect(True, self._compare_tensors, a, b, options)
+        if passed is True and a._shape != b._shape:
             self._warning("Tensors have the same content but different dimensions; eq would tell them apart.")
         return passed
 
     def assertTensorNe(self, a: Any, b: Any, *options: float | str | None) -> bool:
-        return self._expect(False, _compare_in_any_shape, a, b, options)
+        return self._expect(False, self._compare_tensors, a, b, options)
+
+    def _compare_tensors(self, a: Any, b: Any, tolerance: float) -> Verdict:
+        for place, value in (("First", a), ("Second", b)):
+            if not isinstance(value, Tensor):
+                raise TorchTypeError(f"{place} argument should be a Tensor, got {type_of(value)}")
+        return compare_tensors(a, b, tolerance, any_shape=self._assertTensorEqIgnoresDims)
 
     def assertNoError(self, function: Test, message: str | None = None) -> bool:
         error = _raised_by(function)
@@ -283,12 +298,6 @@ def _compare_tables(a: object, b: object, tolerance: float) -> Verdict:
     if not lua_type(a) == lua_type(b) == "table":
         raise TorchTypeError(f"expected two tables, got {type_of(a)} and {type_of(b)}")
     return compare(a, b, tolerance)
-
-
-def _compare_in_any_shape(a: object, b: object, tolerance: float) -> Verdict:
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
-        raise TorchTypeError(f"expected two tensors, got {type_of(a)} and {type_of(b)}")
-    return compare_tensors(a, b, tolerance, any_shape=True)
 
 
 def _read_options(options: tuple[Any, ...], default_tolerance: float) -> tuple[float, str | None]:
