@@ -184,13 +184,6 @@ def test_jacobian_accepts_a_right_module_and_finds_a_wrong_one():
     assert nn.Jacobian.testJacobian(module, input) > 0.1
 
 
-def test_the_hessian_says_that_it_is_left_out():
-    with pytest.raises(TorchError, match="left out"):
-        nn.hessian.enable()
-    with pytest.raises(TorchError, match="left out"):
-        nn.Jacobian.testDiagHessianInput(nn.Linear(1, 1), randn(1))
-
-
 def test_stochastic_gradient_fits_a_line(capsys):
     module, seen = nn.Linear(1, 1), []
     trainer = nn.StochasticGradient(module, nn.MSECriterion())

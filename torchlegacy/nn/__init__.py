@@ -76,10 +76,10 @@ from torchlegacy.nn._elementary import Power as Power
 from torchlegacy.nn._elementary import Sqrt as Sqrt
 from torchlegacy.nn._elementary import Square as Square
 from torchlegacy.nn._graphs import __getattr__ as __getattr__
+from torchlegacy.nn._hessian import hessian as hessian
 from torchlegacy.nn._inception import Inception as Inception
 from torchlegacy.nn._jacobian import Jacobian as Jacobian
 from torchlegacy.nn._jacobian import SparseJacobian as SparseJacobian
-from torchlegacy.nn._jacobian import hessian as hessian
 from torchlegacy.nn._linear import Bilinear as Bilinear
 from torchlegacy.nn._linear import Linear as Linear
 from torchlegacy.nn._local_normalization import SpatialContrastiveNormalization as SpatialContrastiveNormalization

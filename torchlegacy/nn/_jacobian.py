@@ -6,26 +6,12 @@ A Jacobian has a row for each element of the input or the parameter, and a colum
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from torchlegacy import torch
-from torchlegacy._base.errors import TorchError, TorchValueError
+from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.table import Table, is_table
 from torchlegacy.nn._module import parameter_lists
-
-
-class LeftOutError(TorchError, AttributeError):
-    """A part of Torch7 that torchlegacy does not have."""
-
-
-class Hessian:
-    """Stands where Torch7 had its experimental estimates of the Hessian's diagonal."""
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise LeftOutError(f"nn.hessian is left out of torchlegacy, so there is no nn.hessian.{name}")
-
-
-hessian = Hessian()
 
 
 def _randomise(x: Any, low: float | None, high: float | None) -> Any:
@@ -181,13 +167,34 @@ class DenseJacobian:
 
     def linearModuleDiagHessian(self, module: Any, input: Any, gradParamName: str) -> Any:
         """The diagonal of the Hessian of half the output's squared norm, for a linear module."""
-        gradient = module[gradParamName]
-        return self.backward(module, input, gradient, gradient).pow(2).sum(2).view(-1).typeAs(gradient)
+        gradient = None if gradParamName == "gradInput" else module[gradParamName]
+        return self.backward(module, input, gradient, gradient).pow(2).sum(2).view(-1).typeAs(module.output)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if "DiagHessian" in name:
-            raise LeftOutError(f"nn.Jacobian.{name} needs nn.hessian, which is left out of torchlegacy")
-        raise AttributeError(f"nn.Jacobian has no function {name!r}")
+    def backwardDiagHessian(self, module: Any, input: Any, diagHessianParamName: str) -> Any:
+        """The same diagonal by the methods that `nn.hessian.enable` adds."""
+        ones = module.forward(input).clone().fill(1)
+        for diagonal in filter(None, (module["diagHessianWeight"], module["diagHessianBias"])):
+            diagonal.zero()
+        module.updateDiagHessianInput(input, ones)
+        module.accDiagHessianParameters(input, ones)
+        return module[diagHessianParamName]
+
+    def testDiagHessian(
+        self, module: Any, input: Any, gradient: str, diagonal: str, minval: Any = None, maxval: Any = None
+    ) -> Any:
+        _randomise(input, minval, maxval)
+        module.initDiagHessianParameters()
+        propagated = self.backwardDiagHessian(module, input, diagonal)
+        return _largest_difference(propagated, self.linearModuleDiagHessian(module, input, gradient))
+
+    def testDiagHessianInput(self, module: Any, input: Any, minval: Any = None, maxval: Any = None) -> Any:
+        return self.testDiagHessian(module, input, "gradInput", "diagHessianInput", minval, maxval)
+
+    def testDiagHessianWeight(self, module: Any, input: Any, minval: Any = None, maxval: Any = None) -> Any:
+        return self.testDiagHessian(module, input, "gradWeight", "diagHessianWeight", minval, maxval)
+
+    def testDiagHessianBias(self, module: Any, input: Any, minval: Any = None, maxval: Any = None) -> Any:
+        return self.testDiagHessian(module, input, "gradBias", "diagHessianBias", minval, maxval)
 
 
 class SparseInputJacobian(DenseJacobian):

@@ -1,0 +1,152 @@
+"""nn.hessian: estimates of the diagonal of the Hessian, by LeCun's back-propagation of second derivatives.
+
+Through a linear map they go back as gradients do, with every coefficient squared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from torchlegacy import torch
+from torchlegacy._base.registry import find_class
+from torchlegacy.nn._checks import refusal
+from torchlegacy.nn._module import Module
+
+_GRADIENTS, _DIAGONALS = ("gradWeight", "gradBias"), ("diagHessianWeight", "diagHessianBias")
+_LINEAR = (
+    "Linear",
+    "SpatialConvolution",
+    "SpatialConvolutionLocal",
+    "SpatialConvolutionMap",
+    "SpatialFullConvolution",
+    "SpatialFullConvolutionMap",
+)
+
+
+@contextmanager
+def _with_fields(module: Any, fields: dict[str, Any]) -> Iterator[None]:
+    originals = {name: module[name] for name in fields}
+    try:
+        for name, value in fields.items():
+            module[name] = value
+        yield
+    finally:
+        for name, value in originals.items():
+            module[name] = value
+
+
+def _result(module: Any, like: Any) -> Any:
+    module.diagHessianInput = module["diagHessianInput"] or like.new()
+    return module.diagHessianInput.resizeAs(like)
+
+
+class Hessian:
+    """`enable` adds the methods. The other functions help to write them for a module of one's own."""
+
+    @staticmethod
+    def enable() -> None:
+        _add_methods()
+
+    @staticmethod
+    def initDiagHessianParameters(module: Any, gradients: Any = _GRADIENTS, diagonals: Any = _DIAGONALS) -> None:
+        module.diagHessianInput = module["diagHessianInput"] or module.gradInput.new()
+        for gradient, diagonal in zip(gradients, diagonals, strict=True):
+            if module[gradient] is not None and module[diagonal] is None:
+                module[diagonal] = module[gradient].clone().zero()
+
+    @staticmethod
+    def updateDiagHessianInput(module: Any, input: Any, above: Any, weights: Any = ("weight",), *_: Any) -> Any:
+        squares = {name: torch.cmul(module[name], module[name]) for name in weights}
+        with _with_fields(module, {**squares, "gradInput": _result(module, input)}):
+            module.diagHessianInput = module.updateGradInput(input, above)
+        return module.diagHessianInput
+
+    @staticmethod
+    def updateDiagHessianInputPointWise(module: Any, input: Any, above: Any) -> Any:
+        slopes = Hessian.updateDiagHessianInput(module, input, above.clone().fill(1), ())
+        return slopes.cmul(slopes).cmul(above)
+
+    @staticmethod
+    def accDiagHessianParameters(
+        module: Any, input: Any, above: Any, gradients: Any = _GRADIENTS, diagonals: Any = _DIAGONALS
+    ) -> None:
+        Hessian.initDiagHessianParameters(module, gradients, diagonals)
+        stand_ins = {gradient: module[diagonal] for gradient, diagonal in zip(gradients, diagonals, strict=True)}
+        with _with_fields(module, stand_ins):
+            module.accGradParameters(torch.cmul(input, input), above, 1)
+
+
+def _undefined(self: Any, *_: Any) -> None:
+    raise refusal(self, "updateDiagHessianInput() is undefined")
+
+
+def _layer_inputs(self: Any, input: Any) -> list[tuple[Any, Any]]:
+    """Each layer of a Sequential with its input, from the last."""
+    return list(zip(self.modules, [input, *(layer.output for layer in self.modules)], strict=False))[::-1]
+
+
+def _sequential_init(self: Any) -> None:
+    for layer in self.modules:
+        layer.initDiagHessianParameters()
+
+
+def _sequential_input(self: Any, input: Any, above: Any) -> Any:
+    for layer, given in _layer_inputs(self, input):
+        above = layer.updateDiagHessianInput(given, above)
+    self.diagHessianInput = above
+    return above
+
+
+def _sequential_parameters(self: Any, input: Any, above: Any) -> None:
+    for layer, given in _layer_inputs(self, input):
+        layer.accDiagHessianParameters(given, above)
+        above = layer.diagHessianInput
+
+
+def _tanh_shrink(self: Any, input: Any, above: Any) -> Any:
+    # As in Torch7, the two terms of x - tanh(x) count as independent.
+    return _result(self, input).tanh(input).pow(2).neg().add(1).pow(2).add(1).cmul(above)
+
+
+def _squared_error(self: Any, input: Any, *_: Any) -> Any:
+    return _result(self, input).fill(2 / input.nElement() if self.sizeAverage else 2)
+
+
+@cache
+def _add_methods() -> None:
+    def method(name: str, function: Any, *classes: str) -> None:
+        for cls in classes:
+            setattr(find_class(f"nn.{cls}"), name, function)
+
+    method("initDiagHessianParameters", lambda self: None, "Module")
+    method("initDiagHessianParameters", _sequential_init, "Sequential")
+    method("initDiagHessianParameters", Hessian.initDiagHessianParameters, *_LINEAR)
+    method("accDiagHessianParameters", lambda self, input, above: None, "Module")
+    method("accDiagHessianParameters", _sequential_parameters, "Sequential")
+    method("accDiagHessianParameters", Hessian.accDiagHessianParameters, *_LINEAR)
+    for function, *classes in (
+        (_undefined, "Module", "Criterion"),
+        (_sequential_input, "Sequential"),
+        (Hessian.updateDiagHessianInput, *_LINEAR),
+        (Hessian.updateDiagHessianInputPointWise, "Tanh", "Square", "Sqrt"),
+        (_tanh_shrink, "TanhShrink"),
+        (lambda self, input, above: _result(self, input).copy(above), "Reshape"),
+        (_squared_error, "MSECriterion", "WeightedMSECriterion"),
+        (lambda self, input, *_: _result(self, input).copy(input.ne(0)), "L1Cost"),
+    ):
+        method("updateDiagHessianInput", function, *classes)
+
+    flatten_both = Module.getParameters
+
+    def getParameters(self: Any) -> tuple[Any, ...]:
+        """Once the modules have diagonals, a vector of those is the third result."""
+        diagonals = [module[name] for module in self.listModules() for name in _DIAGONALS if module[name] is not None]
+        return (*flatten_both(self), Module.flatten(diagonals)) if diagonals else flatten_both(self)
+
+    method("getParameters", getParameters, "Module")
+
+
+hessian = Hessian()
