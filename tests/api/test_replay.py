@@ -29,7 +29,7 @@ def plant(monkeypatch, cls, method, spoil):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("training", 36), ("evaluation", 18), ("graph", 29), ("twice", 12), ("mapped", 9)]
+    ("name", "count"), [("training", 36), ("evaluation", 18), ("graph", 29), ("twice", 12), ("mapped", 14)]
 )
 def test_recordings_match_and_nothing_changes(name, count):
     recording, random = torch.load(path_of(name)), torch.getRNGState()

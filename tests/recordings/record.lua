@@ -40,7 +40,7 @@ local twice = nn.Linear(3, 3)
 local tied = twice:clone('weight', 'bias', 'gradWeight', 'gradBias')
 record('twice', sequence(twice, nn.Sigmoid(), twice, nn.RReLU(), tied), torch.randn(2, 3))
 
-local mapped = sequence(nn.MapTable(nn.Linear(3, 2)), nn.JoinTable(2))
+local mapped = sequence(nn.MapTable(nn.Linear(3, 2)), nn.JoinTable(2), nn.WeightNorm(nn.Linear(4, 2)))
 record('mapped', mapped, {torch.randn(2, 3), torch.randn(2, 3)})
 
 local Twice = torch.class('nn.RecordedDoubling', 'nn.Module')

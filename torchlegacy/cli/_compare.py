@@ -103,17 +103,33 @@ def _show_steps(replay: Replay, everything: bool) -> None:
 
 
 def _show(comparison: Comparison, everything: bool) -> None:
+    from torchlegacy.comparison._results import LogComparison
+
     shown = list(comparison.entries)
+    if not everything and isinstance(comparison, LogComparison):
+        shown = list(comparison.differences[:_SHOWN_WHOLE])
     if not everything and len(shown) > _SHOWN_WHOLE:
         ranks = [_interest(entry) for entry in shown]
         chosen = sorted((row for row, rank in enumerate(ranks) if rank), key=lambda row: -ranks[row])[:_ROWS_SHOWN]
         shown = [shown[row] for row in sorted(chosen)]
-    if shown:
+    if isinstance(comparison, LogComparison):
+        _show_lines(shown)
+    elif shown:
         _show_entries(shown)
     hidden = len(comparison.entries) - len(shown)
     summary = comparison.summary
     separator = " " if summary.endswith(".") else "\n"
     print(summary + (f"{separator}--all shows {hidden} more." if hidden else ""))
+
+
+def _show_lines(entries: list[Entry]) -> None:
+    for entry in entries:
+        print(f"{entry.path}: {entry.status}" + (f", by up to {entry.max_abs:.3g}" if entry.max_abs else ""))
+        for side, text in (("legacy", entry.legacy), ("new", entry.new)):
+            if text is not None:
+                print(f"  {side:6}  {text}")
+    if entries:
+        print()
 
 
 def _show_entries(entries: list[Entry]) -> None:

@@ -39,7 +39,7 @@ class Log(NamedTuple):
 
     @classmethod
     def decoded(cls, data: bytes) -> Log:
-        return cls(data.decode("utf-16" if is_utf16(data) else "utf-8-sig", "replace"))
+        return cls(data.decode("utf-16" if is_utf16(data) else "utf-8-sig", "backslashreplace"))
 
 
 class _Line(NamedTuple):

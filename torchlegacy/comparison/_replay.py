@@ -19,7 +19,6 @@ import numpy as np
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.table import Table, as_table, is_table, pairs
-from torchlegacy._kernels.classes import Tensor
 from torchlegacy.comparison._elements import Tolerance
 from torchlegacy.comparison._recording import RESULTS, Call, Recording, leaves
 from torchlegacy.comparison._results import Entry, Outcome, Replay, Step
@@ -77,7 +76,8 @@ class _Run:
         skipped: dict[int, str],
         held: bool,
     ) -> None:
-        self._calls, self._paths, self._modules = recording.calls, recording.paths, _cloned(recording.modules)
+        self._calls, self._paths = recording.calls, recording.paths
+        self._modules = list(deep_clone(Table(*recording.modules), {}))
         self._tolerance, self._is_ignored, self._skipped, self._held = tolerance, is_ignored, skipped, held
         self._found: dict[int, _Findings] = {}
         self._active: list[int] = []
@@ -187,9 +187,9 @@ class _Run:
         """Those of the call's fields that have no value become zero."""
         for name, like in call.after.items():
             tensor = self._modules[call.layer][name]
-            if isinstance(tensor, Tensor) and name not in values:
+            if torch.isTensor(tensor) and name not in values:
                 tensor.zero()
-            elif isinstance(tensor, Tensor) and tensor.nElement() == like.nElement() == values[name].nElement():
+            elif torch.isTensor(tensor) and tensor.nElement() == like.nElement() == values[name].nElement():
                 tensor.copy(values[name])
 
     def _check_results(self, call: Call, result: Any, found: _Findings) -> None:
@@ -212,7 +212,7 @@ class _Run:
             if self._is_ignored(path):
                 continue
             tolerance = self._tolerance
-            if isinstance(old.get(path), Tensor) and (dtype := np.asarray(old[path]).dtype).kind == "f":
+            if torch.isTensor(old.get(path)) and (dtype := np.asarray(old[path]).dtype).kind == "f":
                 rtol, atol = tolerance.limits(dtype)
                 tolerance = Tolerance(0, rtol * size + (atol * shrinkage if tolerance.atol is None else atol))
             for entry in Walk(tolerance, ()).run(old.get(path), new.get(path)):
@@ -221,13 +221,9 @@ class _Run:
                     found.error = max(found.error or 0, entry.max_abs / (size or 1))
 
 
-def _cloned(modules: list[Any]) -> list[Any]:
-    return list(deep_clone(Table(*modules), {}))
-
-
 def _largest(value: Any) -> float | None:
     """The largest finite magnitude in the tensors, or None if they hold no element."""
-    arrays = [np.asarray(leaf) for _, leaf in leaves("", value) if isinstance(leaf, Tensor) and leaf.nElement()]
+    arrays = [np.asarray(leaf) for _, leaf in leaves("", value) if torch.isTensor(leaf) and leaf.nElement()]
     return max((float(np.abs(array).max(initial=0, where=np.isfinite(array))) for array in arrays), default=None)
 
 
@@ -237,7 +233,7 @@ def _copied(recorded: Any) -> Any:
 
 def _overwritten(value: Any, recorded: Any) -> Any:
     """The value with the recorded numbers written into it; or, where it has another form, a copy of the recorded."""
-    if isinstance(recorded, Tensor):
+    if torch.isTensor(recorded):
         if type(value) is not type(recorded) or not value.isSameSizeAs(recorded):
             return recorded.clone()
         return value.copy(recorded) if recorded.nElement() else value

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.spelling import printable
 from torchlegacy.comparison._results import Comparison, LogComparison, Replay
+from torchlegacy.t7.format import system_error
 from torchlegacy.t7.saving import replacing
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 340, 56, 16, 34, 28
@@ -38,8 +39,11 @@ def write_report(path: str, comparison: Comparison, files: Sequence[str]) -> Non
     if os.path.exists(path) and any(os.path.samefile(path, file) for file in files):
         raise TorchValueError(f"the report would overwrite {path!r}, which is being compared")
     page = _page(comparison, " and ".join(files))
-    with replacing(path) as stream:
-        stream.write(page.encode())
+    try:
+        with replacing(path) as stream:
+            stream.write(page.encode())
+    except OSError as error:
+        raise system_error(f"cannot write {path!r}", error) from None
 
 
 def _text(value: str) -> str:
@@ -90,7 +94,8 @@ def _page(comparison: Comparison, title: str) -> str:
     if len(rows) < count:
         note += f" Of {count} rows, {len(rows)} are shown: the first differences, and an even sample."
     verdict, _, summary = comparison.summary.partition(": ")
-    paragraphs = "".join(f"<p>{_text(line[:1].upper() + line[1:])}</p>" for line in summary.split("\n"))
+    lines = (summary[:1].upper() + summary[1:]).split("\n")
+    paragraphs = "".join(f'<p class="{"cause" * line.startswith(" ")}">{_text(line)}</p>' for line in lines)
     style = resources.files(__package__).joinpath("report.css").read_text(encoding="utf-8")
     body = f'<h2>{heading}</h2><p class="legend">{legend}</p>{_plot(rows)}' if rows else ""
     return f"""<!DOCTYPE html>
@@ -137,10 +142,12 @@ def _plot(rows: list[_Row]) -> str:
         return _TOP if error is None or not math.isfinite(error) else level(math.log10(error)) if error else floor
 
     ticks = [(level(power), f"1e{power}") for power in range(high, low - 1, -math.ceil((high - low) / 8))]
+    if any(_kind(row) == "fault" and y(row.error) == _TOP for row in rows):
+        ticks.append((_TOP, "n/a"))
     parts = [
         f'<path class="grid" d="M{_LEFT} {height}H{right}"/>'
         f'<text x="{_LEFT - 8}" y="{height + 4}" class="end">{label}</text>'
-        for height, label in [(floor, "0"), *ticks, (_TOP, "n/a")]
+        for height, label in [(floor, "0"), *ticks]
     ]
     for section, members in groupby(enumerate(rows), lambda member: member[1].section):
         group = list(members)

@@ -153,7 +153,7 @@ class Replay(Comparison):
             failed = f" and {counts['failed']} cannot run" if counts["failed"] else ""
             verb = "that cannot run" if first.status == "failed" else "to diverge"
             tally = f"Of {_counted(len(self.steps), 'step')}, {counts['differs']} diverged{failed}.{skipped}"
-            return f"Different: the first layer {verb} is {first}: {first.detail}\n{tally}"
+            return f"Different: the first layer {verb} is {first}.\n  {first.detail}\n{tally}"
         if not self:
             first = next(step for step in self.steps if step.whole_status in _FAULTS)
             return (

@@ -46,7 +46,7 @@ def _is_log(path: str, head: bytes) -> bool:
     """Text under the name of a data file is a failed download, which `load` explains."""
     suffix = os.path.splitext(path)[1].lower()
     if suffix in (".log", ".txt"):
-        return b"\0" not in head or is_utf16(head)
+        return b"\0" not in head[:8] or is_utf16(head)
     if suffix in (".t7", ".net", ".npy", ".npz"):
         return False
     return is_utf16(head) or not (_BINARY.search(head) or _ASCII_T7.match(head))

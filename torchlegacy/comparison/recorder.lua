@@ -113,7 +113,6 @@ local function watcher(module, layer, steps, photograph)
    local gradients, statistics = stateOf(module)
    local changedBy = {updateOutput = statistics, updateGradInput = {}, accGradParameters = gradients, backward = gradients}
    local isLeaf, busy = #childrenOf(module) == 0, false
-   for name in pairs(gradients) do module[name]:zero() end
 
    local function state(method, withZeros)
       local values = {}
@@ -180,6 +179,10 @@ local function run(model, input, options, undo)
    local output = working:updateOutput(input)
    if options.backward == false then return steps end
 
+   -- Only now, since some layers use their gradients as work space on the way forward.
+   for module in pairs(watchers) do
+      for name in pairs((stateOf(module))) do module[name]:zero() end
+   end
    local forwardSteps = #steps
    local gradOutput = options.gradOutput and map(options.gradOutput, clone) or map(output, noiseLike)
    local ok, problem = pcall(working.backward, working, input, gradOutput, 1)
@@ -205,6 +208,13 @@ function recorder.record(path, model, input, options)
    end
 
    local random, gpuRandom, undo = torch.getRNGState(), gpuRandomState(), {}
+   -- All this copying makes Torch collect garbage inside its kernels, which hangs when compiled code called them.
+   local jit = rawget(_G, 'jit')
+   if jit and jit.status() then
+      jit.off()
+      jit.flush()
+      undo[1] = jit.on
+   end
    local ok, steps = pcall(run, model, input, options, undo)
    for _, unhook in ipairs(undo) do unhook() end
    torch.setRNGState(random)
