@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.math cimport isinf
 
 from numbers import Integral, Real
 
@@ -53,9 +54,13 @@ cpdef bint is_number(value) except -1:
 
 
 cpdef object as_number(value):
-    """The value as a plain int or float."""
-    if type(value) is int or type(value) is float:
+    """The value as a plain int or float. An int too large for any float is infinite, as it would be in Lua."""
+    cdef int overflow
+    if type(value) is float:
         return value
+    if type(value) is int:
+        PyLong_AsLongLongAndOverflow(value, &overflow)
+        return as_double(value) if overflow and isinf(as_double(value)) else value
     if not is_number(value):
         raise TorchTypeError(f"expected a number, got {type_of(value)}")
     if isinstance(value, str):

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.signatures import Form
@@ -32,10 +33,12 @@ def form(signature: str, target: Callable[..., Any], **keywords: Any) -> Form:
 def publish(function: F) -> F:
     """Adds a plain function, whose errors then carry its name."""
 
+    checked = with_checked_arity(function)
+
     @functools.wraps(function)
     def named(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*arguments, **keywords)
+            return checked(*arguments, **keywords)
         except TorchError as error:
             error.function = function.__name__
             raise
