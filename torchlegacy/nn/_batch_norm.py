@@ -20,8 +20,7 @@ class BatchNormalization(Module):
     # Only modules from old files have those after the first four.
     _scratch = ("save_mean", "save_std", "_input", "_gradOutput", "buffer", "buffer2", "centered", "std", "normalized")
     nDim: Any = 2
-    save_mean: Any = None
-    save_std: Any = None
+    running_std: Any = None
 
     def __init__(
         self,

@@ -6,8 +6,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from torchlegacy import THNN
+from torchlegacy._base.signatures import FLOAT_TYPES
+from torchlegacy._kernels import views
+from torchlegacy._kernels.elements import to_integer
+from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._module import Module
+from torchlegacy.nn._plumbing import assign
 from torchlegacy.nn._pooling import given
+from torchlegacy.TH._pointwise import clone, copy, fill
 
 
 class _Border(Module, typename=""):
@@ -44,10 +50,44 @@ class _SpatialBorder(_Border, typename=""):
         self._set_sides(pad_l, pad_r, pad_t, pad_b)
 
 
+def _suit_kernel(result: Any, *given: Any) -> bool:
+    return result._kind.name in FLOAT_TYPES and all(type(x) is type(result) for x in given)
+
+
 class SpatialZeroPadding(_SpatialBorder):
-    """Surrounds each plane with zeros."""
+    """Surrounds each plane with zeros. It takes tensors of any type."""
 
     _forward, _backward = THNN.SpatialZeroPadding_updateOutput, THNN.SpatialZeroPadding_updateGradInput
+
+    def _shift(self, result: Any, x: Any, sign: int) -> Any:
+        """Pads, or with a sign of -1 undoes that, by copying: which serves for any two types."""
+        shape, left, right, top, bottom = (
+            as_tensor(self, x, 3, 4)._shape,
+            *(sign * to_integer(n) for n in self._amounts()),
+        )
+        height, width = shape[-2] + min(top, 0) + min(bottom, 0), shape[-1] + min(left, 0) + min(right, 0)
+        if min(height, width) < 1:
+            raise refusal(self, f"the padding leaves nothing of {describe(x)}")
+
+        def kept(whole: Any, row: int, column: int) -> Any:
+            rows = views.narrow(whole, len(shape) - 2, max(row, 0), height)
+            return views.narrow(rows, len(shape) - 1, max(column, 0), width)
+
+        source = clone(kept(x, -top, -left), result._kind)
+        fill(views.resize(result, (*shape[:-2], shape[-2] + top + bottom, shape[-1] + left + right)), 0)
+        copy(kept(result, top, left), source)
+        return result
+
+    def updateOutput(self, input: Any) -> Any:
+        return super().updateOutput(input) if _suit_kernel(self.output, input) else self._shift(self.output, input, 1)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        if self.gradInput is None or _suit_kernel(self.gradInput, input, gradOutput):
+            return super().updateGradInput(input, gradOutput)
+        gradient = self._shift(self.gradInput.new(), gradOutput, -1)
+        if gradient._shape != as_tensor(self, input)._shape:
+            raise refusal(self, f"the gradient, {describe(gradOutput)}, does not fit the input, {describe(input)}")
+        return assign(self.gradInput, gradient)
 
 
 class SpatialReflectionPadding(_SpatialBorder):

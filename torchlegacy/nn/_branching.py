@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from torchlegacy import torch
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_items, as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container, indented
 from torchlegacy.nn._passing import Identity
 from torchlegacy.nn._plumbing import (
@@ -45,6 +45,7 @@ class Branching(Container, typename=""):
         return [self.rethrowErrors(modules[index], index, "updateOutput", x) for index, x in enumerate(inputs, 1)]
 
     def _go_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> list[Any]:
+        check_forward(self, gradOutput)
         inputs, modules = self._inputs(input), self.modules
         gradients, call = self._gradients(gradOutput, len(inputs)), self.rethrowErrors
         return [call(modules[k + 1], k + 1, method, x, gradients[k], *extra) for k, x in enumerate(inputs)]
@@ -101,6 +102,7 @@ class Forking(Branching, typename=""):
             yield term
 
     def _sum_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
+        check_forward(self, gradOutput)
         # Each term is taken up before the next module runs, which may overwrite it: scripts share the storage of
         # gradients. The shortcut of a residual block writes nothing, so there one pass is enough.
         terms: Iterable[Any] = self._terms(method, input, gradOutput, extra)
@@ -284,6 +286,11 @@ class MapTable(Branching):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = Table(*self._go_back("updateGradInput", input, gradOutput))
         return self.gradInput
+
+    def replace(self, callback: Callable[[Any], Any]) -> Any:
+        replacement = super().replace(callback)
+        self.module = self.modules[1]
+        return replacement
 
     def _owners(self) -> list[Any]:
         """The modules that have parameters of their own."""

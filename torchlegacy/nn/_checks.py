@@ -7,7 +7,7 @@ from typing import Any
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
-from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import elements
 from torchlegacy._kernels.tensor import TensorBase, size_text
 
@@ -55,6 +55,20 @@ def check_like(module: TorchObject, gradOutput: Any, input: Any) -> None:
     """For element-wise layers that take several steps: both must be tensors of one type and count."""
     if as_tensor(module, gradOutput)._kind is not as_tensor(module, input)._kind or gradOutput._count != input._count:
         raise refusal(module, f"expected a gradient like the input, {describe(input)}, got {describe(gradOutput)}")
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, TensorBase):
+        return not value._count
+    return value is None or (isinstance(value, Table) and value[1] is None and not pairs(value))
+
+
+def check_forward(module: Any, gradOutput: Any) -> None:
+    """Refuses the gradient of an output that was never made. A script may run a container's modules by itself."""
+    if _is_blank(module.output) and not _is_blank(gradOutput):
+        modules = module.modules
+        if modules is None or (len(modules) and _is_blank(modules[len(modules)].output)):
+            raise refusal(module, "call forward before backward")
 
 
 def as_items(module: TorchObject, value: Any, at_least: int = 0) -> Table:

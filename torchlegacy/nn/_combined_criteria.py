@@ -142,11 +142,12 @@ class CriterionTable(Module):
         self.gradInput = Table(criterion.gradInput)
 
     def updateOutput(self, input: Any) -> Any:
-        self.output = self.criterion.updateOutput(*as_items(self, input, 1))
+        self.output = self.criterion.updateOutput(*list(as_items(self, input, 1))[:2])
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any = None) -> Any:
-        self.gradInput = set_items(self.gradInput, [self.criterion.updateGradInput(*as_items(self, input, 1))])
+        gradient = self.criterion.updateGradInput(*list(as_items(self, input, 1))[:2])
+        self.gradInput = set_items(self.gradInput, [gradient])
         return self.gradInput
 
     def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:

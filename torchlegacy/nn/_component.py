@@ -9,6 +9,7 @@ from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import kind_named
 from torchlegacy.nn._graphs import connect, is_wiring
+from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._upgrades import upgrade
 from torchlegacy.nn.utils import recursiveType
 
@@ -23,6 +24,13 @@ class Component(TorchObject, typename=""):
     def _upgrade(self, version: int) -> None:
         """The loader calls this once all fields are there, with the version of the class in the file."""
         upgrade(self)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        guard_methods(cls)
+        for name in cls._scratch:
+            if not hasattr(cls, name):
+                setattr(cls, name, None)
 
     def _call_on_data(self, input: Any, second: Any = None, /) -> Any:
         raise NotImplementedError
@@ -61,3 +69,6 @@ class Component(TorchObject, typename=""):
     def double(self, tensorCache: Any = None) -> Self:
         self.type("torch.DoubleTensor", tensorCache)
         return self
+
+
+guard_methods(Component)

@@ -8,11 +8,11 @@ from typing import Any, Self
 from torchlegacy import torch
 from torchlegacy._base import table
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
-from torchlegacy._base.table import Table, is_table
+from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import to_integer
-from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._checks import check_forward, describe, refusal
 from torchlegacy.nn._module import Module, parameter_lists
+from torchlegacy.nn._plumbing import let_go
 
 
 def locate(
@@ -100,10 +100,7 @@ class Container(Module):
         return Table(*[x for values, _ in lists for x in values]), Table(*[x for _, grads in lists for x in grads])
 
     def clearState(self) -> Self:
-        # These may be the very tensors of a child, or the caller's input, so they are replaced and not emptied.
-        for name in ("output", "gradInput", *self._scratch):
-            value: Any = self[name]
-            self[name] = type(value)() if isinstance(value, TensorBase) else Table() if is_table(value) else None
+        let_go(self)
         for module in self.modules:
             module.clearState()
         return self
@@ -147,6 +144,7 @@ class Sequential(Container):
 
     def _go_back(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
         """Calls the method on each module from the last, with what that module was given and gave back."""
+        check_forward(self, gradOutput)
         modules = self.modules
         for index in range(len(modules), 0, -1):
             module, given = modules[index], input if index == 1 else modules[index - 1].output

@@ -10,7 +10,7 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number, to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container, Sequential
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Identity
@@ -57,6 +57,8 @@ class Convert(Container):
     """
 
     _scratch = ("_input", "_gradInput", "__input", "__output", "__gradInput", "__gradOutput")
+    _converts_cleared = True
+    batchMode: Any = None
     converter: Any = None
     transposition: Any = None
     _input: Any = None
@@ -141,6 +143,7 @@ class Convert(Container):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.converter is None:
             raise refusal(self, "call forward before backward")
+        check_forward(self, gradOutput)
         if sample := self._is_sample(input):
             gradOutput = views.view(contiguous(as_tensor(self, gradOutput)), self.converter.output._shape)
         gradient = self.rethrowErrors(self.converter, 1, "updateGradInput", self._prepared(input), gradOutput)

@@ -7,7 +7,7 @@ from typing import Any, Self
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_number, describe, refusal
+from torchlegacy.nn._checks import as_number, check_forward, describe, refusal
 from torchlegacy.nn._decorators import Wrapper
 from torchlegacy.t7.payloads import read_fields
 
@@ -39,6 +39,7 @@ class DataParallelTable(Wrapper):
         return self
 
     def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        check_forward(self, gradOutput)
         self.gradInput = self.rethrowErrors(self.modules[1], 1, "backward", input, gradOutput, scale)
         return self.gradInput
 

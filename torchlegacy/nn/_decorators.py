@@ -15,7 +15,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.elements import is_number, to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container
 from torchlegacy.nn._plumbing import assign, buffer_for, check_count, mirror, record_shape, tensor_kind
 from torchlegacy.t7.payloads import set_fields
@@ -44,6 +44,7 @@ class Wrapper(Container, typename=""):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        check_forward(self, gradOutput)
         self.gradInput = _pass_on(self, "updateGradInput", input, gradOutput)
         return self.gradInput
 
@@ -125,6 +126,7 @@ class Bottle(Adapter):
         return views.set_to(self.output, y)
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        check_forward(self, gradOutput)
         gradient = _pass_on(self, "updateGradInput", *self._adapted(input, gradOutput))
         if gradient is not None and self._extra_dims(input):
             gradient = views.view(contiguous(gradient), input._shape)
@@ -177,6 +179,7 @@ class DontCast(Adapter):
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        check_forward(self, gradOutput)
         gradient = _pass_on(self, "updateGradInput", *self._adapted(input, gradOutput))
         self.gradInput = self._outward(gradient, self.castin, self.gradInput)
         return self.gradInput
@@ -267,6 +270,8 @@ class GPU(Wrapper):
     """Names the device for its module. The module runs wherever its tensors are."""
 
     _scratch = ("_input", "_gradOutput")
+    device: Any = None
+    outdevice: Any = None
 
     def __init__(self, module: Any, device: Any, outdevice: Any = None) -> None:
         super().__init__(self._checked(module))
@@ -287,4 +292,5 @@ class GPU(Wrapper):
         set_fields(self, file.readObject())
 
     def __str__(self) -> str:
-        return f"{self._typename}({to_integer(self.device)}) @ {self.modules[1]}"
+        device = "nil" if self.device is None else to_integer(self.device)
+        return f"{self._typename}({device}) @ {self.modules[1]}"

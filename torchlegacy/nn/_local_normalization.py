@@ -9,7 +9,7 @@ from torchlegacy import THNN, nn, torch
 from torchlegacy._base.table import Table
 from torchlegacy.nn import utils
 from torchlegacy.nn._borders import SpatialZeroPadding
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._pooling import given
@@ -92,6 +92,7 @@ class _LocalMean(_Neighbourhood, typename=""):
         self.coef = self._coef if len(shape) == 3 else self._coef.view(1, *shape[1:]).expand(*shape)
 
     def _check_forward(self, input: Any, gradOutput: Any) -> None:
+        check_forward(self, gradOutput)
         if not as_tensor(self, input)._shape == as_tensor(self, gradOutput)._shape == self.output._shape != ():
             sizes = f"{describe(input)} and {describe(gradOutput)}"
             raise refusal(self, f"expected an input and a gradient like the last output, got {sizes}")
@@ -193,3 +194,7 @@ class SpatialContrastiveNormalization(_Neighbourhood):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = self.normalizer.backward(input, gradOutput)
         return self.gradInput
+
+    def clearState(self) -> Self:
+        self.normalizer.clearState()
+        return super().clearState()

@@ -32,6 +32,7 @@ class MixtureTable(TableLayer):
 
     _scratch = ("_gaterView", "_expert", "_expertView", "_sum", "_expert2", "_expertView2")
     dim: Any = None
+    dimG: Any = None
     table: Any = None
     _expert: Any = None
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torchlegacy import t7, torch
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import Table, is_table
 from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn import utils
 from torchlegacy.nn._checks import describe, refusal
@@ -53,6 +54,9 @@ class Module(Component):
     train: Any = None
     shared: Any = None
     _type: Any = None
+
+    #: Whether `type` first does `clearState`, as it does for some classes in Torch7.
+    _converts_cleared: ClassVar[bool] = False
 
     read = t7.read_fields
     write = t7.write_fields
@@ -174,6 +178,8 @@ class Module(Component):
         """The name of the module's tensor type; or, given a name, converts to it. Shared tensors stay shared."""
         if type is None:
             return self._type
+        if self._converts_cleared and kind_named(type):
+            self.clearState()
         super().type(type, tensorCache)
         self._type = type
         return self

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from torchlegacy._base.table import Table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_tensor, describe
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import dense, mirror, zeros_like
+from torchlegacy.nn._plumbing import dense, let_go, mirror, zeros_like
 from torchlegacy.TH._elementwise import mul
 
 
@@ -17,9 +16,7 @@ class Borrower(Module, typename=""):
     """A layer whose output or gradient is made of its caller's own tensors, which it must never empty."""
 
     def clearState(self) -> Self:
-        for name in ("output", "gradInput"):
-            value = self[name]
-            self[name] = type(value)() if isinstance(value, TensorBase) else Table() if is_table(value) else None
+        let_go(self)
         return self
 
 

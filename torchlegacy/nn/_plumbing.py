@@ -86,6 +86,13 @@ def buffer_for(buffer: Any, x: Any) -> Any:
     return buffer if type(buffer) is type(x) else views.empty(x._kind)
 
 
+def let_go(module: Module) -> None:
+    """Clears the state without emptying its tensors, which may be those of a child or of the caller."""
+    for name in ("output", "gradInput", *module._scratch):
+        value = module[name]
+        module[name] = type(value)() if isinstance(value, TensorBase) else Table() if is_table(value) else None
+
+
 def dense(module: Module, x: Any, field: str) -> Any:
     """x if it is contiguous, or else a copy of it that the module keeps in this field."""
     if as_tensor(module, x)._contiguous:

@@ -257,6 +257,8 @@ class SpatialAveragePooling(_Rounding):
 class VolumetricAveragePooling(Pooling):
     """The mean of each window of kT x kH x kW."""
 
+    padT = padW = padH = None
+
     def __init__(self, kT: Any, kW: Any, kH: Any, dT: Any = None, dW: Any = None, dH: Any = None) -> None:
         super().__init__()
         self.kT, self.kW, self.kH = kT, kW, kH
@@ -355,6 +357,7 @@ class VolumetricMaxUnpooling(_Unpooling):
         name: name for name in ("dT", "dW", "dH", "padT", "padW", "padH")
     }
     otime: Any = None
+    dT = dW = dH = padT = padW = padH = None
 
     def updateOutput(self, input: Any) -> Any:
         THNN.VolumetricMaxUnpooling_updateOutput(input, self.output, *self._settings(input))

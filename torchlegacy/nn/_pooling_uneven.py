@@ -6,7 +6,7 @@ import math
 from typing import Any, ClassVar, Self
 
 from torchlegacy import THNN
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._pooling import IndexedPooling, Pooling
 
@@ -166,6 +166,7 @@ class TemporalDynamicKMaxPooling(Module):
         if self.gradInput is None:
             return None
         time = as_tensor(self, input, 2, 3).dim() - 1
+        check_forward(self, gradOutput)
         if self.indices is None or as_tensor(self, gradOutput)._shape != self.indices._shape:
             raise refusal(self, f"expected a gradient of the last output's size, got {describe(gradOutput)}")
         return self.gradInput.resizeAs(input).zero().scatter(time, self.indices, gradOutput)

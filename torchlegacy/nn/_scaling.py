@@ -102,6 +102,7 @@ class CAdd(Shifting):
     """Adds a bias of these sizes, which is repeated over a batch or wherever its size is 1."""
 
     _scratch = ("_output", "_bias", "_expand", "_repeat", "_gradBias", "_gradOutput")
+    _converts_cleared = True
 
     def __init__(self, *sizes: Any) -> None:
         super().__init__()
@@ -125,6 +126,7 @@ class CMul(Spreading):
         *("_input", "_output", "_weight", "_expand", "_repeat", "_sum"),
         *("_gradInput", "_gradOutput", "_gradWeight"),
     )
+    _converts_cleared = True
     _repeat: Any = None
 
     def __init__(self, *sizes: Any) -> None:

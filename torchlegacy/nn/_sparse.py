@@ -174,6 +174,8 @@ class IndexLinear(SparseLayer):
         *("normalizedValues", "gradWeightBuffer", "valuesBuffer", "updateKeys", "updateKeysBuffer"),
     )
     _untyped = ("running",)
+    isFlat: Any = None
+    noBatch: Any = None
 
     def __init__(
         self,

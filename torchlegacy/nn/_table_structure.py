@@ -170,7 +170,8 @@ class NarrowTable(Rearranging):
 
     def updateOutput(self, input: Any) -> Any:
         table = as_items(self, input)
-        self.output = set_items(self.output, [table[index] for index in self._span()])
+        last = max((key for key, _ in pairs(table) if type(key) is int), default=0)
+        self.output = set_items(self.output, [table[index] for index in self._span()[:last]])
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

@@ -150,6 +150,8 @@ class Distances(Comparing, typename=""):
 class Euclidean(Distances):
     """The distance between the input and each column of the weight."""
 
+    _converts_cleared = True
+
     def __init__(self, inputSize: float, outputSize: float) -> None:
         super().__init__(inputSize, outputSize)
         self.gradInput.resize(inputSize).zero()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 from torchlegacy import THNN, torch
@@ -10,7 +11,7 @@ from torchlegacy._base.objects import fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
-from torchlegacy.nn._checks import refusal
+from torchlegacy.nn._checks import check_forward, refusal
 from torchlegacy.nn._decorators import Decorator
 from torchlegacy.nn._linear import Linear
 from torchlegacy.nn._module import Module
@@ -94,6 +95,10 @@ class LinearWeightNorm(Linear):
         if self.train is not False or not self.weight._count:
             self.updateWeightMatrix()
         return super().updateOutput(input)
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        check_forward(self, gradOutput)
+        return super().updateGradInput(input, gradOutput)
 
     def _accumulate(self, input: Any, gradOutput: Any, scale: Any, totals: Table) -> None:
         gradient = zeros_like(self.v.new(), self.v)
@@ -186,6 +191,12 @@ class WeightNorm(Decorator):
 
     def parameters(self) -> Any:
         return _parameters(self)
+
+    def replace(self, callback: Callable[[Any], Any]) -> Any:
+        replacement, module = super().replace(callback), self.modules[1]
+        self.weight, self.gradWeight = module.weight, module.gradWeight
+        self.bias, self.gradBias = module.bias, module.bias and module.gradBias
+        return replacement
 
     def write(self, file: Any) -> None:
         """Leaves out the weight and its gradient, which follow from the rest."""

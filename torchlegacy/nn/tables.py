@@ -6,31 +6,36 @@ from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels.elements import to_integer
 
 __all__ = ["full", "oneToOne", "random"]
 
 
-def _planes(count: float) -> range:
-    return range(1, int(count) + 1)
+def _planes(count: float) -> Any:
+    """A column of the numbers of this many planes."""
+    if to_integer(count) < 1:
+        raise TorchValueError(f"expected at least 1 plane, got {count}", function="nn.tables")
+    return torch.range(1, to_integer(count)).view(-1, 1)
 
 
 def full(nin: float, nout: float) -> Any:
     """Connects each input plane to each output plane."""
-    return torch.Tensor([[source, target] for target in _planes(nout) for source in _planes(nin)])
+    sources, targets = _planes(nin), _planes(nout)
+    return torch.cat(sources.repeatTensor(len(targets), 1), targets.repeatTensor(1, len(sources)).view(-1, 1), 2)
 
 
 def oneToOne(nfeat: float) -> Any:
     """Connects each plane to the plane of the same number."""
-    return torch.Tensor([[plane, plane] for plane in _planes(nfeat)])
+    return _planes(nfeat).repeatTensor(1, 2)
 
 
 def random(nin: float, nout: float, nto: float) -> Any:
     """Connects each output plane to `nto` input planes, dealt from a deck that is shuffled whenever it runs short."""
-    hand = int(nto)
-    if not 1 <= hand <= nin:
+    hand = to_integer(nto)
+    if not 1 <= hand <= to_integer(nin):
         raise TorchValueError(f"expected from 1 to {nin} inputs for each plane, got {nto}", function="nn.tables.random")
     deck, rows = list(torch.randperm(nin).totable()), []
-    for target in _planes(nout):
+    for target in range(1, len(_planes(nout)) + 1):
         rows += [[source, target] for source in deck[:hand]]
         del deck[:hand]
         if len(deck) < hand:
