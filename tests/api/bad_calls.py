@@ -173,11 +173,15 @@ def fault_of(function, arguments, tensors):
     return None
 
 
-def main(seed, calls, pattern=""):
+def cap_memory():
     scipy.linalg.inv(np.eye(300))  # BLAS takes its buffers before the cap is set
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30, resource.getrlimit(resource.RLIMIT_AS)[1]))
     faulthandler.enable()
+
+
+def main(seed, calls, pattern=""):
+    cap_memory()
     for name, function, owner in targets():
         if LEFT_OUT.search(name) or not re.search(pattern, name):
             continue

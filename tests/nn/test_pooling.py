@@ -77,7 +77,7 @@ def test_a_cleared_copy_runs_again_in_float(make, sizes):
 @each_case
 def test_bad_input_is_refused(make, sizes):
     module, x = make(), torch.randn(*sizes)
-    other_types = [] if isinstance(module, nn.PixelShuffle) else ["torch.FloatTensor"]
+    other_types = [] if isinstance(module, nn.PixelShuffle | nn.SpatialZeroPadding) else ["torch.FloatTensor"]
     for bad in (Table(x), 3, torch.Tensor(), torch.randn(2, 2, 2, 2, 2, 2), *map(x.type, other_types)):
         with pytest.raises(TorchError):
             module.forward(bad)
