@@ -55,6 +55,8 @@ def transform(function, TensorBase x not None, TensorBase y=None, TensorBase z=N
             value = function(value, take(y, &places[1]))
         else:
             value = function(value, take(y, &places[1]), take(z, &places[2]))
+        if type(value) is tuple:  # of several results, the first counts
+            value = value[0] if value else None
         # False leaves the element alone, as nil does: Lua's `condition and value` relies on it.
         if value is not None and value is not False:
             if value is True:

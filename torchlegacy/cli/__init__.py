@@ -17,12 +17,12 @@ from typing import NoReturn
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.spelling import printable
-from torchlegacy.cli import _compare, _convert, _inspect, _recorder
+from torchlegacy.cli import _compare, _convert, _inspect, _migrate, _recorder, _running
 from torchlegacy.cli._progress import showing_progress
 
 __all__ = ["main"]
 
-_COMMANDS = (_inspect, _compare, _recorder, _convert)
+_COMMANDS = (_running, _migrate, _inspect, _compare, _recorder, _convert)
 _BAD_INPUT = 2
 
 

@@ -1,1 +1,108 @@
-"""What translated scripts import."""
+"""What translated scripts import: Lua's global functions, and helpers wherever plain Python would mean something else.
+
+nil is None, tables are `Table`s, and several results are a tuple. docs/migrating.md lists the helpers.
+"""
+
+from torchlegacy._base.objects import TorchObject as Object
+from torchlegacy.lua._access import Cell, assign, field, invoke, keyed, take
+from torchlegacy.lua._base_functions import (
+    assert_,
+    collectgarbage,
+    error,
+    getmetatable,
+    pcall,
+    rawequal,
+    rawget,
+    rawlen,
+    rawset,
+    select,
+    setmetatable,
+    xpcall,
+)
+from torchlegacy.lua._base_functions import print_values as print
+from torchlegacy.lua._base_functions import type_name as type
+from torchlegacy.lua._chunks import dofile, getfenv, leave, loadfile, loadstring, setfenv
+from torchlegacy.lua._chunks import loadstring as load
+from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua._globals import G
+from torchlegacy.lua._loops import Label, Labels, ipairs, iterate, pairs
+from torchlegacy.lua._loops import counted as range
+from torchlegacy.lua._loops import next_entry as next
+from torchlegacy.lua._objects import class_named, publish, torch_class
+from torchlegacy.lua._operators import Number, add, and_, concat, div, eq, mod, mul, neg, or_, pow, sub, text, truthy
+from torchlegacy.lua._operators import length as len
+from torchlegacy.lua._require import include, module, require, torch_include
+from torchlegacy.lua._session import Library, run, setup, unsupported
+from torchlegacy.lua._values import first, spread, tonumber, tostring
+from torchlegacy.lua.library.table import unpack
+
+__all__ = [
+    "Cell",
+    "G",
+    "Label",
+    "Labels",
+    "Library",
+    "LuaError",
+    "Number",
+    "Object",
+    "add",
+    "and_",
+    "assert_",
+    "assign",
+    "class_named",
+    "collectgarbage",
+    "concat",
+    "div",
+    "dofile",
+    "eq",
+    "error",
+    "field",
+    "first",
+    "getfenv",
+    "getmetatable",
+    "include",
+    "invoke",
+    "ipairs",
+    "iterate",
+    "keyed",
+    "leave",
+    "len",
+    "load",
+    "loadfile",
+    "loadstring",
+    "mod",
+    "module",
+    "mul",
+    "neg",
+    "next",
+    "or_",
+    "pairs",
+    "pcall",
+    "pow",
+    "print",
+    "publish",
+    "range",
+    "rawequal",
+    "rawget",
+    "rawlen",
+    "rawset",
+    "require",
+    "run",
+    "select",
+    "setfenv",
+    "setmetatable",
+    "setup",
+    "spread",
+    "sub",
+    "take",
+    "text",
+    "tonumber",
+    "torch_class",
+    "torch_include",
+    "tostring",
+    "truthy",
+    "type",
+    "unpack",
+    "unsupported",
+    "xpcall",
+]

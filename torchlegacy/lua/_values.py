@@ -105,7 +105,10 @@ def get_metatable(value: object) -> Any:
 
 def unbound(owner: object, value: Any) -> Any:
     """A field as Lua sees it: a method is a function that takes its object first."""
-    return value.__func__ if type(value) is MethodType and value.__self__ is owner else value
+    if type(value) is not MethodType or value.__self__ is not owner:
+        return value
+    # Any other object, such as `nn.Jacobian`, stands for a table of plain functions.
+    return value.__func__ if hasattr(owner, "_typename") or hasattr(owner, "_lua_type") else value
 
 
 def entries(value: Any) -> list[tuple[Any, Any]]:

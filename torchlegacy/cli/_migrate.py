@@ -1,0 +1,58 @@
+"""`torchlegacy migrate`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from torchlegacy._base.spelling import printable
+
+_DESCRIPTION = """\
+Turns a Lua script or a project into Python: each x.lua gives an x.py, which runs with `python x.py`.
+Ends with a list of what is not supported, by file and line.
+Exits with 1 if a file could not be translated, or with --check if the list is not empty, and with 2 for bad input."""
+
+
+def add_parser(commands: Any) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        "migrate",
+        help="turn a Lua script or project into Python",
+        description=_DESCRIPTION,
+        epilog="example:\n  torchlegacy migrate --check char-rnn\n  torchlegacy migrate char-rnn",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("path", type=Path, help="a Lua file, or a folder of them")
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where the Python goes (beside the Lua)")
+    parser.add_argument("--force", action="store_true", help="overwrite Python files that exist")
+    parser.add_argument("--check", action="store_true", help="write nothing; only list what is not supported")
+    return parser
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def run(options: argparse.Namespace) -> int:
+    from torchlegacy import lua, migrate
+
+    migration = migrate.translate(options.path, lua.Library())
+    findings, files = migration.findings, _counted(len(migration.texts), "file")
+    if not options.check:
+        migration.write(options.output, force=options.force)
+    for finding in findings:
+        print(printable(str(finding._replace(file=str(migration.root / finding.file)))))
+    failures = sum(finding.column > 0 for finding in findings)
+    summary = [f"{files} can be migrated" if options.check else f"Wrote {files} to {options.output or migration.root}"]
+    if failures:
+        summary.append(f"{_counted(failures, 'file')} could not be translated")
+    others = len(findings) - failures
+    summary.append(
+        f"{_counted(others, 'place')} to look at"
+        if others
+        else "nothing else to look at"
+        if failures
+        else "nothing to look at"
+    )
+    print(printable("; ".join(summary)) + ".")
+    return int(bool(findings if options.check else failures))

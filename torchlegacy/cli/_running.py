@@ -1,0 +1,30 @@
+"""`torchlegacy run`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+_DESCRIPTION = """\
+Runs a Torch7 script as `th` would, by translating it to Python in memory.
+Exits with the script's status: 1 after an error, and 2 if the script cannot be read."""
+
+
+def add_parser(commands: Any) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(
+        "run",
+        help="run a Lua script as th would",
+        description=_DESCRIPTION,
+        usage="%(prog)s [-h] script [arguments ...]",
+        epilog="example:\n  torchlegacy run train.lua -gpuid -1",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("script", nargs=argparse.PARSER, help="a Lua file, and the arguments that it gets")
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    from torchlegacy import lua
+
+    script, *arguments = options.script
+    return lua.run(script, arguments)

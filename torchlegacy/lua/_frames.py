@@ -1,0 +1,34 @@
+"""The frames of translated code on the stack."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from types import FrameType
+
+#: In the globals of a translated file.
+MARK = "__lua__"
+
+
+def lua_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if MARK in frame.f_globals:
+            yield frame
+        frame = frame.f_back
+
+
+def lua_frame(level: int = 1) -> FrameType | None:
+    """Level 1 is the function that called into the library."""
+    return next(islice(lua_frames(), level - 1, None), None) if level > 0 else None
+
+
+def traceback_text(places: Iterable[tuple[FrameType, int]]) -> str:
+    """From the innermost frame outwards, with the middle of a long one left out."""
+    lines = []
+    for frame, line in places:
+        name = frame.f_code.co_name
+        where = "main chunk" if name == "<module>" else f"function '{name}'"
+        lines.append(f"\n\t{frame.f_code.co_filename}:{line}: in {where}")
+    return "stack traceback:" + "".join(lines if len(lines) < 24 else [*lines[:12], "\n\t...", *lines[-10:]])

@@ -1,0 +1,128 @@
+"""What `th` set up before a script started: the globals, the arguments and the streams."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NoReturn
+
+from torchlegacy import torch
+from torchlegacy._base.table import Table, raw_get, raw_set, set_metatable
+from torchlegacy.lua import _base_functions as base
+from torchlegacy.lua import _chunks, _loops, _require
+from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua._frames import MARK, traceback_text
+from torchlegacy.lua._globals import G
+from torchlegacy.lua._objects import as_package, let_fields_be_nil
+from torchlegacy.lua._values import STRING_METATABLE, tonumber, tostring
+from torchlegacy.lua.library import bit, coroutine, debug, math, os, string, table
+from torchlegacy.lua.library import io as lua_io
+
+#: About as deep as LuaJIT's stack goes, and well within the C stack.
+_RECURSION_LIMIT = 12_000
+_LIBRARIES = {"bit": bit, "coroutine": coroutine, "debug": debug, "io": lua_io, "math": math, "os": os}
+_LIBRARIES |= {"string": string, "table": table, "torch": torch}
+#: The globals that `th` had ready, by the package that has them. They load on first use.
+_ON_DEMAND = {
+    **{name: name for name in ("paths", "sys", "xlua", "lfs", "dok")},
+    **dict.fromkeys(["path", "dir", "file", "stringx", "tablex", "utils", "lapp", "pretty", "List"], "trepl"),
+    **dict.fromkeys(["xprint", "xerror", "xrequire", "print_old", "print_new", "setprintlevel"], "trepl"),
+}
+#: Migrated files import these in place of requiring them.
+_IMPORTED = ("nn", "optim", "image", "nngraph")
+
+
+def _on_demand(globals_: Table, name: Any) -> Any:
+    if name in _ON_DEMAND:
+        raw_set(G, name, as_package(vars(_require.our_module(_ON_DEMAND[name]))["GLOBALS"][name]))
+    elif name in _IMPORTED and f"torchlegacy.{name}" in sys.modules:
+        _require.require(name)
+    return raw_get(G, name)
+
+
+@cache
+def _prepare() -> None:
+    let_fields_be_nil()
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    for name, library in {**_LIBRARIES, "package": _require.package, "_G": G}.items():
+        G[name] = _require.loaded[name] = as_package(library)
+    STRING_METATABLE["__index"] = string
+    functions = {
+        "assert": base.assert_,
+        "ipairs": _loops.ipairs_state,
+        "load": _chunks.loadstring,
+        "next": _loops.next_entry,
+        "pairs": _loops.pairs_state,
+        "print": base.print_values,
+        "type": base.type_name,
+    }
+    for function in (
+        *(base.collectgarbage, base.error, base.getmetatable, base.pcall, base.rawequal, base.rawget, base.rawlen),
+        *(base.rawset, base.select, base.setmetatable, base.xpcall, tonumber, tostring, table.unpack),
+        *(_chunks.dofile, _chunks.getfenv, _chunks.loadfile, _chunks.loadstring, _chunks.setfenv),
+        *(_require.include, _require.module, _require.require),
+    ):
+        functions[function.__name__] = function
+    for name, value in {**functions, "_VERSION": "Lua 5.1", "arg": Table()}.items():
+        G[name] = value
+    set_metatable(G, Table(__index=_on_demand))
+
+
+def _start(script: str, arguments: Sequence[str]) -> None:
+    G.arg = Table(*arguments)
+    G.arg[0] = script
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+
+
+def setup(namespace: dict[str, Any]) -> tuple[Any, ...]:
+    """Starts a translated file, and returns its `...`. From here on, a field that an object lacks is nil to it."""
+    _prepare()
+    namespace[MARK] = True
+    for value in list(namespace.values()):
+        as_package(value)
+    if namespace["__name__"] == "__main__":
+        _start(sys.argv[0], sys.argv[1:])
+        return tuple(sys.argv[1:])
+    namespace["G"], arguments = namespace.pop("__chunk__", (G, ()))
+    return arguments  # type: ignore[no-any-return]
+
+
+def run(script: str, arguments: Sequence[str] = ()) -> int:
+    """Runs a Lua file as `th` would, and returns the exit status. An error is shown with its lines of Lua."""
+    _prepare()
+    chunk = _chunks.open_chunk(script)
+    _start(script, arguments)
+    try:
+        chunk(*arguments)
+    except BrokenPipeError:
+        raise
+    except Exception as exception:
+        sys.stdout.flush()
+        print(tostring(base.error_value(exception)), file=sys.stderr)
+        print(traceback_text(base.raising_places(exception)), file=sys.stderr)
+        return 1
+    return 0
+
+
+def unsupported(message: str) -> NoReturn:
+    """Stands for what could not be translated."""
+    raise LuaError(message)
+
+
+class Library:
+    """Tells `migrate` what there is."""
+
+    def _find(self, name: str) -> Any:
+        module = _LIBRARIES.get(name) or _require.our_module(name)
+        return module and vars(module).get("EXPORT", module)
+
+    def has_package(self, name: str) -> bool:
+        return name in ("package", "_G") or self._find(name) is not None
+
+    def lacks(self, package: str, name: str) -> bool:
+        module = as_package(self._find(package))
+        return hasattr(module, "__getitem__") and module[name] is None

@@ -1,0 +1,138 @@
+"""Loops, and `goto` as `continue`, as a block that can be left, or as a loop over the parts between labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import pairwise
+
+from torchlegacy.migrate import _kinds as k
+from torchlegacy.migrate import _library as library
+from torchlegacy.migrate import _nodes as n
+from torchlegacy.migrate._assignments import box
+from torchlegacy.migrate._context import SUM, Context
+
+
+def _counter(w: Context, bounds: list[n.Expression]) -> str:
+    start, limit, *rest = bounds
+    step = n.number_of(rest[0]) if rest else 1
+    if not step or not all(w.is_a(bound, k.INT) for bound in bounds):
+        return w.helper("range", *bounds).text
+    beyond = 1 if step > 0 else -1
+    first = w.value(start).text
+    match limit:
+        case n.Constant(int(last)):
+            stop = str(last + beyond)
+        case n.Binary("-", left, n.Constant(1)) if step > 0:
+            stop = w.value(left).text
+        case _:
+            stop = f"{w.value(limit).at(SUM)} {'+' if step > 0 else '-'} 1"
+    return f"range({first}, {stop}{f', {step}' if step != 1 else ''})"
+
+
+def _is_untouched_list(w: Context, node: n.Expression) -> bool:
+    variable = node.variable if isinstance(node, n.Name) else None
+    return w.is_a(node, k.LIST) and (variable.reads == variable.inspections if variable else isinstance(node, n.Call))
+
+
+def _iteration(w: Context, loop: n.GenericFor) -> str:
+    names, source = [variable.python for variable in loop.variables], loop.values[0]
+    path = w.program.callee(source) if len(loop.values) == 1 else None
+    arguments = source.arguments if isinstance(source, n.Call) else []
+    if path in ("pairs", "ipairs") and len(arguments) == 1 and len(names) < 3:
+        names += [w.names.blank] * (2 - len(names))
+        if path == "pairs" or not _is_untouched_list(w, arguments[0]):
+            return f"{', '.join(names)} in {w.helper(path, arguments[0]).text}"
+        items, counter = w.value(arguments[0]).text, loop.variables[0]
+        is_counted = counter.reads or counter.reassigned
+        return f"{', '.join(names)} in enumerate({items}, 1)" if is_counted else f"{names[1]} in {items}"
+    if path in library.LINE_ITERATORS and len(names) == 1 and len(arguments) < 2:
+        return f"{names[0]} in {w.results(source).text}"
+    state = w.results(source).text if len(loop.values) == 1 else f"({', '.join(w.listed(loop.values))})"
+    return f"{', '.join(names)} in lua.iterate({state}{f', {len(names)}' if len(names) > 1 else ''})"
+
+
+def _own_statements(block: n.Block) -> list[n.Statement]:
+    """The statements of a loop's body that lie in no inner loop."""
+    found, pending = [], list(block)
+    while pending:
+        found.append(statement := pending.pop())
+        if isinstance(statement, n.Do):
+            pending += statement.body
+        elif isinstance(statement, n.If):
+            pending += [inner for branch in statement.branches for inner in branch.body]
+    return found
+
+
+def write_loop(w: Context, loop: n.Loop) -> None:
+    own = _own_statements(loop.body)
+    breaks = [statement for statement in own if isinstance(statement, n.Break)]
+    # The loop that a jump backwards makes would take Python's `break` and `continue` for itself.
+    has_inner_loop = any(isinstance(statement, n.Label) and statement.is_behind_a_jump for statement in own)
+    last = (n.code(loop.body) or [None])[-1]
+    if isinstance(last, n.Label) and not has_inner_loop and not isinstance(loop, n.Repeat):
+        jumps = {node for node in n.walk(loop) if isinstance(node, n.Goto) and node.label is last}
+        if jumps <= set(own):
+            w.jumps[last] = "continue"
+    with ExitStack() as suites:
+        if has_inner_loop and breaks:
+            name = w.names.fresh("loop")
+            suites.enter_context(w.suite(f"with lua.Label() as {name}"))
+            w.jumps.update(dict.fromkeys(breaks, f"{name}.jump()"))
+        match loop:
+            case n.While():
+                suites.enter_context(w.suite(f"while {w.test(loop.condition).text}"))
+            case n.Repeat():
+                suites.enter_context(w.suite("while True"))
+            case n.CountedFor():
+                suites.enter_context(w.suite(f"for {loop.variable.python} in {_counter(w, loop.bounds)}"))
+                box(w, [loop.variable])
+            case n.GenericFor():
+                suites.enter_context(w.suite(f"for {_iteration(w, loop)}"))
+                box(w, loop.variables)
+        w.block(loop.body)
+        if isinstance(loop, n.Repeat):
+            w.origin = loop.condition.line
+            if (condition := w.test(loop.condition).text) != "True":
+                suites.enter_context(w.suite(f"if {condition}"))
+            w.emit("break")
+
+
+def write_labelled(w: Context, block: n.Block, write: Callable[[n.Block], None]) -> None:
+    """Writes a block, whose stretches without labels go to `write`."""
+    labels = {
+        at: label
+        for at, label in enumerate(block)
+        if isinstance(label, n.Label) and label.first_jump is not None and label not in w.jumps
+    }
+    if any(label.is_behind_a_jump for label in labels.values()):
+        _write_in_parts(w, block, labels, write)
+        return
+    # Each label closes a `with` that opens before its first jump, and before any `with` that it would cut through.
+    spans: list[tuple[int, int]] = []
+    for at, label in labels.items():
+        start = label.first_jump or 0
+        spans.append((min([start, *(first for first, end in spans if end > start)]), at))
+    opened: list[ExitStack] = []
+    for begin, end in pairwise(sorted({0, len(block), *labels, *(start for start, _ in spans)})):
+        if begin in labels:
+            opened.pop().close()
+        for at in [at for start, at in reversed(spans) if start == begin]:
+            name = w.names.fresh(labels[at].name)
+            w.jumps[labels[at]] = f"{name}.jump()"
+            opened.append(ExitStack())
+            opened[-1].enter_context(w.suite(f"with lua.Label() as {name}"))
+        write(block[begin:end])
+
+
+def _write_in_parts(w: Context, block: n.Block, labels: dict[int, n.Label], write: Callable[[n.Block], None]) -> None:
+    start = min(min(at, label.first_jump or 0) for at, label in labels.items())
+    write(block[:start])
+    name = w.names.fresh("labels")
+    for part, label in enumerate(labels.values(), 1):
+        w.jumps[label] = f"{name}.jump({part})  # {label.name!a}"
+    with w.suite(f"for {name} in lua.Labels()"), w.suite(f"with {name}"):
+        for part, (begin, end) in enumerate(pairwise([start, *labels, len(block)])):
+            if begin < end:
+                with w.suite(f"if {name}.entry <= {part}"):
+                    write(block[begin:end])

@@ -1,0 +1,22 @@
+"""What a value may be, as a set of bits."""
+
+NIL, BOOLEAN, INT, FLOAT, STRING, TABLE, FUNCTION, TENSOR, OBJECT = (1 << bit for bit in range(9))
+#: A class or a package: its functions are not bound.
+NAMESPACE = 1 << 9
+#: A table fresh from the library, with neither holes nor a metatable.
+LIST = 1 << 10
+#: Anything at all. Other bits beside it say what has been seen to arrive.
+UNKNOWN = 1 << 11
+#: Beside TABLE: its items may be strings.
+OF_STRINGS = 1 << 12
+#: Of a call: Python's result may be a tuple.
+SEVERAL = 1 << 13
+
+NUMBER = INT | FLOAT
+TABLES = TABLE | LIST | OF_STRINGS
+#: What is worth following through fields and through the parameters of functions whose callers are not all known.
+TELLING = STRING | BOOLEAN | FUNCTION | OF_STRINGS
+
+
+def only(kinds: int, allowed: int) -> bool:
+    return kinds != 0 and not kinds & ~allowed

@@ -1,0 +1,314 @@
+"""Lua's syntax as a tree. Scope analysis fills in the fields that have defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+
+@dataclass(eq=False)
+class Node:
+    line: int = field(default=0, kw_only=True)
+
+
+class Expression(Node):
+    pass
+
+
+@dataclass(eq=False)
+class Statement(Node):
+    #: The comment at the end of its line.
+    remark: str = field(default="", kw_only=True)
+
+
+Block = list[Statement]
+
+
+@dataclass(eq=False)
+class Variable:
+    """One declaration of a local. Positions count the names of a file in the order in which they are evaluated."""
+
+    name: str
+    owner: Function | None = None
+    #: What it was declared with, if that is one expression.
+    value: Expression | None = None
+    declared: int = 0
+    last_use: int = 0
+    scope_end: int = 0
+    loop_depth: int = 0
+    reads: int = 0
+    #: The reads that only call it.
+    calls: list[Call] = field(default_factory=list)
+    #: The reads that only index it or go over it.
+    inspections: int = 0
+    reassigned: bool = False
+    #: Whether another function uses it, and whether that function may outlive the statement that made it.
+    shared: bool = False
+    captured: bool = False
+    python: str = ""
+
+    @property
+    def per_iteration(self) -> bool:
+        """Each pass of a loop makes a new one, which Python's closures would not tell apart."""
+        return self.captured and self.loop_depth > 0
+
+    @property
+    def boxed(self) -> bool:
+        is_recursive = isinstance(self.value, Function) and self in self.value.free
+        return self.per_iteration and (self.reassigned or is_recursive)
+
+
+@dataclass(eq=False)
+class Constant(Expression):
+    value: bool | int | float | str | None
+
+
+class Vararg(Expression):
+    pass
+
+
+@dataclass(eq=False)
+class Unsupported(Expression):
+    message: str
+
+
+@dataclass(eq=False)
+class Name(Expression):
+    name: str
+    #: None for a global.
+    variable: Variable | None = None
+
+
+@dataclass(eq=False)
+class Index(Expression):
+    owner: Expression
+    key: Expression
+
+    @property
+    def name(self) -> str | None:
+        return text_of(self.key)
+
+
+@dataclass(eq=False)
+class Call(Expression):
+    """`callee(arguments)`, or `callee:method(arguments)`."""
+
+    callee: Expression
+    method: str | None
+    arguments: list[Expression]
+
+
+@dataclass(eq=False)
+class Parenthesised(Expression):
+    """Only around a call or `...`, where it cuts the values to one."""
+
+    inner: Expression
+
+
+@dataclass(eq=False)
+class Unary(Expression):
+    operator: str
+    operand: Expression
+
+
+@dataclass(eq=False)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(eq=False)
+class Concatenation(Expression):
+    parts: list[Expression]
+
+
+@dataclass(eq=False)
+class Entry(Node):
+    key: Expression | None
+    value: Expression
+    comments: list[str] = field(default_factory=list)
+    remark: str = ""
+
+
+@dataclass(eq=False)
+class Constructor(Expression):
+    entries: list[Entry]
+
+
+@dataclass(eq=False)
+class Function(Expression):
+    """A function or a whole file. One written with a colon has `self` among its parameters."""
+
+    parameters: list[Variable]
+    is_variadic: bool
+    body: Block
+    is_method: bool = False
+    parent: Function | None = None
+    variables: list[Variable] = field(default_factory=list)
+    #: The outer variables that it or its inner functions use, in order, and those that it assigns itself.
+    free: dict[Variable, None] = field(default_factory=dict)
+    assigns: dict[Variable, None] = field(default_factory=dict)
+    returns: list[Return] = field(default_factory=list)
+    uses_varargs: bool = False
+
+
+@dataclass(eq=False)
+class Comment(Statement):
+    """One line of a comment. None stands for a blank line."""
+
+    text: str | None
+
+
+@dataclass(eq=False)
+class Local(Statement):
+    variables: list[Variable]
+    values: list[Expression]
+    #: `local function`, whose body sees the new name.
+    is_recursive: bool = False
+
+
+@dataclass(eq=False)
+class Assignment(Statement):
+    targets: list[Expression]
+    values: list[Expression]
+
+
+@dataclass(eq=False)
+class Evaluation(Statement):
+    call: Expression
+
+
+@dataclass(eq=False)
+class Do(Statement):
+    body: Block
+
+
+@dataclass(eq=False)
+class Branch(Node):
+    """The condition of `else` is None."""
+
+    condition: Expression | None
+    body: Block
+
+
+@dataclass(eq=False)
+class If(Statement):
+    branches: list[Branch]
+
+
+@dataclass(eq=False)
+class Loop(Statement):
+    body: Block
+
+
+@dataclass(eq=False)
+class While(Loop):
+    condition: Expression
+
+
+@dataclass(eq=False)
+class Repeat(Loop):
+    condition: Expression
+
+
+@dataclass(eq=False)
+class CountedFor(Loop):
+    variable: Variable
+    #: The start, the limit and perhaps the step.
+    bounds: list[Expression]
+
+
+@dataclass(eq=False)
+class GenericFor(Loop):
+    variables: list[Variable]
+    values: list[Expression]
+
+
+@dataclass(eq=False)
+class Return(Statement):
+    values: list[Expression]
+
+
+class Break(Statement):
+    pass
+
+
+@dataclass(eq=False)
+class Label(Statement):
+    name: str
+    #: The position in its block of the first statement that holds a jump to it.
+    first_jump: int | None = None
+    is_behind_a_jump: bool = False
+
+
+@dataclass(eq=False)
+class Goto(Statement):
+    name: str
+    label: Label | None = None
+
+
+_BRANCHES = ("owner", "key", "callee", "arguments", "inner", "operand", "left", "right", "parts", "entries", "targets")
+_BRANCHES_TOO = ("values", "call", "branches", "condition", "bounds", "body")
+
+
+@cache
+def _branches(kind: type[Node]) -> tuple[str, ...]:
+    names = (*_BRANCHES, *_BRANCHES_TOO, *(["value"] if kind is Entry else []))
+    return tuple(name for name in names if name in kind.__dataclass_fields__)
+
+
+def children(node: Node) -> list[Node]:
+    found: list[Node] = []
+    for name in _branches(node.__class__):
+        child = getattr(node, name)
+        if isinstance(child, list):
+            found += child
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def walk(root: Node, *, into_functions: bool = True) -> Iterator[Node]:
+    """The node and all below it, in the order of the text."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        if into_functions or not isinstance(node, Function):
+            pending += reversed(children(node))
+
+
+def text_of(node: Node | None) -> str | None:
+    return node.value if isinstance(node, Constant) and isinstance(node.value, str) else None
+
+
+def number_of(node: Node | None) -> float | None:
+    is_number = isinstance(node, Constant) and type(node.value) in (int, float)
+    return node.value if is_number else None  # type: ignore[union-attr, return-value]
+
+
+def is_open(values: list[Expression]) -> bool:
+    """Whether the list ends in something that may give any number of values."""
+    return bool(values) and isinstance(values[-1], Call | Vararg)
+
+
+def code(block: Block) -> Block:
+    return [statement for statement in block if not isinstance(statement, Comment)]
+
+
+def always_returns(block: Block) -> bool:
+    last = (code(block) or [None])[-1]
+    if isinstance(last, If):
+        return last.branches[-1].condition is None and all(always_returns(branch.body) for branch in last.branches)
+    return isinstance(last, Return) or (isinstance(last, Do) and always_returns(last.body))
+
+
+def same_place(a: Node, b: Node) -> bool:
+    """Whether both are the same variable, or the same path of fields from one."""
+    if isinstance(a, Name) and isinstance(b, Name):
+        return a.name == b.name and a.variable is b.variable
+    if isinstance(a, Index) and isinstance(b, Index):
+        return same_place(a.key, b.key) and same_place(a.owner, b.owner)
+    return isinstance(a, Constant) and isinstance(b, Constant) and a.value == b.value

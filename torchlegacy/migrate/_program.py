@@ -1,0 +1,228 @@
+"""What the text of a whole program shows before any inference: who defines, calls and mentions which names."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from pathlib import PurePath
+
+from torchlegacy.migrate import _library as library
+from torchlegacy.migrate import _nodes as n
+
+
+def words(text: str) -> set[str]:
+    """The parts of a path or a module's name."""
+    return set(re.split(r"[/.\\]", text))
+
+
+class Program:
+    """The files that run together.
+
+    It is closed if those are all of them. Otherwise any file may follow, and nothing is concluded from an absence.
+    """
+
+    def __init__(self, chunks: dict[str, n.Function], *, is_closed: bool) -> None:
+        self.chunks, self.is_closed = chunks, is_closed
+        self.nodes = {file: list(n.walk(chunk)) for file, chunk in chunks.items()}
+        self.own_modules = {PurePath(file).stem for file in chunks} | {PurePath(file).parent.name for file in chunks}
+        self.mentions: defaultdict[str, set[str]] = defaultdict(set)
+        #: The globals, and the paths such as "torch.foo", that the program assigns.
+        self.assigned: set[str] = set()
+        self.strings: set[str] = set()
+        #: By the name of the field or the global: the functions defined there, and the calls.
+        self.functions: defaultdict[str, list[n.Function]] = defaultdict(list)
+        self.calls: defaultdict[str, list[n.Call]] = defaultdict(list)
+        self.read_fields: set[str] = set()
+        #: Whether a class is the metatable or the `__index` of a plain table.
+        self.lends_classes = False
+        #: The functions assigned to classes, with their names.
+        self.methods: dict[n.Function, str] = {}
+        #: Each value that is put into a named field of anything but a class or a library.
+        self.stores: list[tuple[str, n.Expression]] = []
+        self.class_members: set[str] = set()
+        self.class_names: set[str] = set()
+        self._loaded_words: set[str] = set()
+        self._loads_anything = False
+        for file, nodes in self.nodes.items():
+            self._note_globals(file, nodes)
+        for nodes in self.nodes.values():
+            self._note_fields(nodes)
+        self.stored_names = {name for name, _ in self.stores}
+        self.method_names = set(self.methods.values())
+        self.is_reflective = not is_closed or not library.REFLECTION.isdisjoint(self.mentions)
+        if not self.is_reflective and not self._loads_anything:
+            self._adopt_private_globals()
+
+    def uses(self, *names: str) -> bool:
+        """Whether a metamethod with one of these names may be defined."""
+        return not self.is_closed or not self.strings.isdisjoint(names)
+
+    def path(self, node: n.Node) -> str | None:
+        """The dotted name of something in the library, such as "torch.zeros", if that is what the node means."""
+        match node:
+            case n.Name(name, None):
+                return None if name in self.assigned else name
+            case n.Name(_, n.Variable(reassigned=False, value=value)) if value:
+                return self.required_package(value)
+            case n.Index(owner, n.Constant(str(name))) if (start := self.path(owner)) and start.count(".") < 2:
+                return None if f"{start}.{name}" in self.assigned else f"{start}.{name}"
+        return None
+
+    def callee(self, node: n.Node) -> str | None:
+        return self.path(node.callee) if isinstance(node, n.Call) and not node.method else None
+
+    def required_package(self, node: n.Node) -> str | None:
+        match node:
+            case n.Call(n.Name("require", None), None, [n.Constant(str(name))]):
+                is_ours = name in library.IMPORTS and name not in self.own_modules
+                return name if is_ours and self.assigned.isdisjoint(("require", name)) else None
+        return None
+
+    def is_class(self, node: n.Node) -> bool:
+        match node:
+            case n.Name(_, n.Variable(reassigned=False, value=n.Call() as call)):
+                return self.callee(call) in ("torch.class", "torch.getmetatable")
+            case n.Index(n.Name("nn" | "torch" | "optim"), n.Constant(str(name))):
+                return name[:1].isupper() and name not in ("Jacobian", "SparseJacobian")
+        return False
+
+    def _note_globals(self, file: str, nodes: list[n.Node]) -> None:
+        for node in nodes:
+            if isinstance(node, n.Name) and node.variable is None:
+                self.mentions[node.name].add(file)
+            elif (text := n.text_of(node)) is not None:
+                self.strings.add(text)
+            elif isinstance(node, n.Assignment):
+                for at, target in enumerate(node.targets):
+                    self._note_target(target, node.values[at] if at < len(node.values) else None)
+
+    def _note_target(self, target: n.Expression, value: n.Expression | None) -> None:
+        match target:
+            case n.Name(name, None) | n.Index(n.Name("_G", None), n.Constant(str(name))):
+                if value is None or self.required_package(value) != name:
+                    self.assigned.add(name)
+            case n.Index(n.Name(package), n.Constant(str(name))) if package in library.IMPORTS:
+                self.assigned.add(f"{package}.{name}")
+
+    def _note_fields(self, nodes: list[n.Node]) -> None:
+        not_read: set[n.Node] = set()
+        for node in nodes:
+            match node:
+                case n.Assignment(targets, values):
+                    not_read.update(targets)
+                    for target, value in zip(targets, values, strict=False):
+                        self._note_store(target, value)
+                case n.Entry(n.Constant(str(name)), value):
+                    self._note_value(name, value)
+                    self.stores.append((name, value))
+                case n.Call():
+                    not_read.add(node.callee if not node.method else node)
+                    self._note_call(node)
+                case n.Index(_, n.Constant(str(name))) if node not in not_read:
+                    self.read_fields.add(name)
+                case n.Name(name, None) if name in library.LOADERS and node not in not_read:
+                    self._loaded_words.update(*map(words, self.strings))
+
+    def _note_value(self, name: str, value: n.Expression) -> None:
+        self.lends_classes |= name == "__index" and self.is_class(value)
+        if isinstance(value, n.Function):
+            self.functions[name].append(value)
+
+    def _note_store(self, target: n.Expression, value: n.Expression) -> None:
+        if isinstance(target, n.Name) and target.variable is None:
+            self._note_value(target.name, value)
+        if not isinstance(target, n.Index) or target.name is None:
+            return
+        self._note_value(target.name, value)
+        if self.is_class(target.owner):
+            self.class_members.add(target.name)
+            if isinstance(value, n.Function):
+                self.methods[value] = target.name
+                return
+        self.stores.append((target.name, value))
+
+    def _note_call(self, call: n.Call) -> None:
+        if name := call_name(call):
+            self.calls[name].append(call)
+        path, first = self.callee(call), call.arguments[0] if call.arguments else None
+        if path == "setmetatable":
+            self.lends_classes |= any(map(self.is_class, call.arguments[1:]))
+        elif path == "torch.class" and (name := n.text_of(first)):
+            self.class_names.add(name)
+        elif path in library.LOADERS:
+            texts = [n.text_of(argument) for argument in call.arguments]
+            self._loads_anything |= None in texts
+            self._loaded_words.update(*(words(text) for text in texts if text))
+
+    def _is_loaded(self, file: str) -> bool:
+        stem = PurePath(file).stem
+        return stem == "init" or words(stem) <= self._loaded_words
+
+    def _adopt_private_globals(self) -> None:
+        """A global that a script sets before it mentions it, and that no file which it can load knows, is a local."""
+        loaded = set(filter(self._is_loaded, self.chunks))
+        homes = {name.partition(".")[0] for name in self.class_names} | set(library.IMPORTS) | library.BASE_FUNCTIONS
+        for file, chunk in self.chunks.items():
+            if file in loaded or any(isinstance(statement, n.Label) for statement in chunk.body):
+                continue
+            shared = homes | {"arg"}
+            private = {
+                name: variable
+                for name, variable in _set_before_use(chunk).items()
+                if name not in shared and loaded.isdisjoint(self.mentions[name])
+            }
+            _bind(chunk, private)
+
+
+def call_name(call: n.Call) -> str | None:
+    """The name of the method, the field or the global that is called."""
+    if call.method:
+        return call.method
+    if isinstance(call.callee, n.Name):
+        return call.callee.name if call.callee.variable is None else None
+    return call.callee.name if isinstance(call.callee, n.Index) else None
+
+
+def _set_before_use(chunk: n.Function) -> dict[str, n.Variable]:
+    seen: set[str] = set()
+    found = {}
+    for statement in chunk.body:
+        targets = statement.targets if isinstance(statement, n.Assignment) else []
+        is_definition = isinstance(statement, n.Assignment) and isinstance(statement.values[0], n.Function)
+        names = [node for node in n.walk(statement) if isinstance(node, n.Name) and node.variable is None]
+        early = set() if is_definition and len(targets) == 1 else {node.name for node in names if node not in targets}
+        for target in targets:
+            is_global = isinstance(target, n.Name) and target.variable is None
+            if isinstance(target, n.Name) and is_global and target.name not in seen and target.name not in early:
+                found[target.name] = n.Variable(target.name, chunk, shared=True, captured=True)
+        seen.update(node.name for node in names)
+    return found
+
+
+def _bind(chunk: n.Function, private: dict[str, n.Variable]) -> None:
+    """Records for globals that become locals of the file what scope analysis would have."""
+    chunk.variables[:0] = private.values()
+    defined: set[n.Variable] = set()
+    pending: list[tuple[n.Node, n.Function]] = [(statement, chunk) for statement in reversed(chunk.body)]
+    while pending:
+        node, function = pending.pop()
+        match node:
+            case n.Assignment(targets, values):
+                for at, target in enumerate(targets):
+                    if isinstance(target, n.Name) and target.variable is None and target.name in private:
+                        variable = private[target.name]
+                        variable.reassigned, variable.reads = variable in defined, variable.reads - 1
+                        variable.value = values[at] if at < len(values) else None
+                        defined.add(variable)
+                        if function is not chunk:
+                            function.assigns[variable] = None
+            case n.Call(n.Name(name, None), None) if name in private:
+                private[name].calls.append(node)
+            case n.Name(name, None) if name in private:
+                node.variable = private[name]
+                node.variable.reads += 1
+                inner = function
+                while inner.parent:
+                    inner.free[node.variable], inner = None, inner.parent
+        owner = node if isinstance(node, n.Function) else function
+        pending += [(child, owner) for child in reversed(n.children(node))]

@@ -1,0 +1,127 @@
+"""Migrating a script or a folder: which files belong together, and the Python for each."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlegacy._base.errors import TorchOSError, TorchValueError
+from torchlegacy.migrate._findings import Finding, LuaSyntaxError
+from torchlegacy.migrate._inference import Inference
+from torchlegacy.migrate._program import Program
+from torchlegacy.migrate._report import Library, unsupported
+from torchlegacy.migrate._translation import compiled, read, room_to_recurse
+from torchlegacy.migrate._writer import Writer
+
+_DEPENDENCIES = frozenset(["torchlegacy", "numpy", "scipy", "PIL", "rich", "threadpoolctl", "tree_sitter", "torch"])
+#: How far to look around a single script for the files that it works with.
+_MOST_FOLDERS = 200
+
+
+class Migration(NamedTuple):
+    root: Path
+    #: The Python for each Lua file, by its path from the root. It is not yet formatted.
+    texts: dict[str, str]
+    findings: list[Finding]
+
+    def write(self, folder: Path | None = None, *, force: bool = False) -> list[Path]:
+        """Writes each `x.py`, or none if one exists."""
+        targets = [(folder or self.root) / Path(file).with_suffix(".py") for file in self.texts]
+        existing = [target for target in targets if os.path.lexists(target)]
+        if existing and not force:
+            others = f" and {len(existing) - 1} more" if len(existing) > 1 else ""
+            raise TorchOSError(f"nothing written, since {existing[0]}{others} would be overwritten; use --force")
+        for target, text in zip(targets, _formatted(list(self.texts.values())), strict=True):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)  # a link must not lead the text elsewhere
+            target.write_text(text, encoding="utf-8")
+        return targets
+
+
+def translate(path: Path, library: Library) -> Migration:
+    """Translates a file or all Lua files in a folder, in memory."""
+    if path.is_dir():
+        root, wanted = path, _lua_files(path)
+        together = wanted
+    elif path.suffix == ".py":
+        raise TorchValueError(f"{path} is Python already")
+    else:
+        root, wanted = path.parent, [path.name]
+        together = _companions(root, path.name, path.read_bytes())
+    if not wanted:
+        raise TorchValueError(f"there is no .lua file in {path}")
+    chunks, texts, findings = {}, {}, []
+
+    def attempt(file: str, step: Callable[[str], None]) -> None:
+        try:
+            step(file)
+        except LuaSyntaxError as error:
+            findings.append(error.in_file(file))
+        except OSError as error:
+            findings.append(Finding(file, 1, f"cannot be read: {error.strerror}", 1))
+
+    def parse(file: str) -> None:
+        chunks[file] = read((root / file).read_bytes())
+
+    def write(file: str) -> None:
+        lines = Writer(chunks[file], types).write(hides_modules=Path(file).parent in hiding)
+        compiled(lines, file)
+        texts[file] = "".join(line.text + "\n" for line in lines)
+
+    modules = sys.stdlib_module_names | _DEPENDENCIES
+    hiding = {Path(file).parent for file in together if Path(file).stem in modules}
+    with room_to_recurse():
+        for file in together:
+            attempt(file, parse)
+        types = Inference(Program(chunks, is_closed=True))
+        for file in wanted:
+            if file in chunks:
+                attempt(file, write)
+        findings += unsupported(types.program, together, library)
+    return Migration(root, texts, sorted({finding for finding in findings if finding.file in wanted}))
+
+
+def _lua_files(root: Path, most_folders: int | None = None) -> list[str]:
+    found = []
+    for folder, inner, names in islice(os.walk(root), most_folders):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        found += [Path(folder, name).relative_to(root).as_posix() for name in names if name.endswith(".lua")]
+    return sorted(file for file in found if not Path(file).name.startswith("._"))
+
+
+def _companions(root: Path, script: str, text: bytes) -> list[str]:
+    """The script, and the files around it that may load each other, judging by the words on lines that load files."""
+
+    def loaded_words(data: bytes) -> set[str]:
+        lines = re.findall(rb"\b(?:require|dofile|loadfile|include)\b(.*)", data)
+        return {os.fsdecode(word) for line in lines for word in re.findall(rb"""[^\s"'()/.,\[\]]+""", line)}
+
+    others = [file for file in _lua_files(root, _MOST_FOLDERS) if file != script and os.access(root / file, os.R_OK)]
+    loads = {script: loaded_words(text)} | {file: loaded_words((root / file).read_bytes()) for file in others}
+    names = {file: {Path(file).stem, Path(file).parent.name} for file in loads}
+    found = [script]
+    for file in found:
+        found += [
+            each for each in others if each not in found and (names[each] & loads[file] or names[file] & loads[each])
+        ]
+    return found + [file for file in others if file not in found and Path(file).stem in sys.stdlib_module_names]
+
+
+def _formatted(texts: list[str]) -> list[str]:
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.py") for number in range(len(texts))]
+        for file, text in zip(files, texts, strict=True):
+            file.write_text(text, encoding="utf-8")
+        options = ["format", "--quiet", "--isolated", "--no-cache", "--line-length=120", "."]
+        done = subprocess.run([sys.executable, "-P", "-m", "ruff", *options], cwd=folder, capture_output=True)
+        if done.returncode:
+            raise TorchOSError(f"ruff could not format the Python: {done.stderr.decode(errors='replace').strip()}")
+        return [file.read_text(encoding="utf-8") for file in files]
