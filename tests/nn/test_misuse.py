@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from torchlegacy import TorchError, image, nn, torch
+from torchlegacy import TorchError, image, nn, optim, torch
 
 
 def test_no_call_ends_badly():
@@ -32,7 +32,30 @@ def test_a_wrong_option_is_named():
 def test_huge_numbers_neither_overflow_nor_hang():
     assert list(image.gaussian1D(3, mean=10**400)) == [0, 0, 0]
     assert nn.BatchNormalization(1, 10**400, None, False).forward(torch.Tensor([[1], [2]])).abs().max() == 0
+    assert optim.adam(lambda x: (1, x.clone()), torch.ones(1), {"beta2": 2, "t": 1e9})[1][1] == 1
+    assert optim.sgd(lambda x: (1, x.clone()), torch.ones(1), {"learningRate": 10**400})[0][1] == -np.inf
     assert list(nn.NarrowTable(2, 2**60).forward([4, 5, 6])) == [5, 6]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: nn.Linear(2, 2).backward(x),
+        lambda x: (loop := nn.Sequential()).add(loop).forward(x),
+        lambda x: nn.utils.contiguousView(None, 3, 1),
+        lambda x: nn.utils.clear(3, "output"),
+        lambda x: nn.tables.full(2),
+        lambda x: nn.Jacobian.testJacobian(3, x),
+        lambda x: nn.SparseJacobian.testJacobian(nn.SparseLinear(2, 2), None),
+        lambda x: nn.Tanh()().split(),
+        lambda x: optim.sgd(x),
+        lambda x: optim.ConfusionMatrix(2).add(1),
+        lambda x: optim.Logger(3),
+    ],
+)
+def test_the_tools_around_the_layers_refuse_cleanly(call):
+    with pytest.raises(TorchError):
+        call(torch.ones(2))
 
 
 def test_a_wrong_or_missing_field_is_named_with_the_path():

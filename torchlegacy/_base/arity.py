@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import wraps
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from torchlegacy._base.errors import TorchTypeError
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def with_checked_arity(function: Callable[..., Any]) -> Callable[..., Any]:
+
+def with_checked_arity(function: F) -> F:
     if hasattr(function, "_checks_arity"):
         return function
 
@@ -25,7 +27,7 @@ def with_checked_arity(function: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     vars(call)["_checks_arity"] = True
-    return call
+    return cast(F, call)
 
 
 def check_arity_of_methods(cls: type) -> None:

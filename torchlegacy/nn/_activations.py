@@ -242,7 +242,7 @@ class CReLU(Sequential):
         rows = super().updateGradInput(self._rows(input, input), self._rows(gradOutput, input))
         return views.resize(rows, input._shape)
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         return self.updateGradInput(input, gradOutput)
 
     def __str__(self) -> str:

@@ -21,6 +21,8 @@ class BatchNormalization(Module):
     _scratch = ("save_mean", "save_std", "_input", "_gradOutput", "buffer", "buffer2", "centered", "std", "normalized")
     nDim: Any = 2
     running_std: Any = None
+    save_mean: Any = None
+    save_std: Any = None
 
     def __init__(
         self,
@@ -90,7 +92,7 @@ class BatchNormalization(Module):
             views.set_to(gradInput, views.select(gradInput, 0, 0))
         return self.gradInput
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         return self._backward(input, gradOutput, scale, self.gradInput, self.gradWeight, self.gradBias)
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

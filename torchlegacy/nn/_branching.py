@@ -120,7 +120,7 @@ class Forking(Branching, typename=""):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         return self._sum_back("updateGradInput", input, gradOutput)
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         return self._sum_back("backward", input, gradOutput, 1 if scale is None else scale)
 
 

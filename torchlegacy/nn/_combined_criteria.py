@@ -149,6 +149,3 @@ class CriterionTable(Module):
         gradient = self.criterion.updateGradInput(*list(as_items(self, input, 1))[:2])
         self.gradInput = set_items(self.gradInput, [gradient])
         return self.gradInput
-
-    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
-        return super().backward(input, gradOutput, scale)

@@ -14,6 +14,7 @@ from torchlegacy.nn._upgrades import upgrade
 from torchlegacy.nn.utils import recursiveType
 
 
+@guard_methods
 class Component(TorchObject, typename=""):
     output: Any = None
     gradInput: Any = None
@@ -69,6 +70,3 @@ class Component(TorchObject, typename=""):
     def double(self, tensorCache: Any = None) -> Self:
         self.type("torch.DoubleTensor", tensorCache)
         return self
-
-
-guard_methods(Component)

@@ -158,7 +158,7 @@ class Sequential(Container):
         self.gradInput = self._go_back("updateGradInput", input, gradOutput)
         return self.gradInput
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         self.gradInput = self._go_back("backward", input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
 

@@ -38,7 +38,7 @@ class DataParallelTable(Wrapper):
         self.gpuAssignments = Table(*self.gpuAssignments, *(as_table(gpus) if is_table(gpus) else [gpus]))
         return self
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         check_forward(self, gradOutput)
         self.gradInput = self.rethrowErrors(self.modules[1], 1, "backward", input, gradOutput, scale)
         return self.gradInput

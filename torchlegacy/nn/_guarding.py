@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import wraps
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.objects import fields
 from torchlegacy._base.spelling import lua_name
 from torchlegacy.nn._checks import describe
+
+C = TypeVar("C", bound=type)
 
 _COUNTERPARTS: dict[type[Exception], type[TorchError]] = {
     TypeError: TorchTypeError,
@@ -22,6 +24,7 @@ _COUNTERPARTS: dict[type[Exception], type[TorchError]] = {
     LookupError: TorchIndexError,
     ValueError: TorchValueError,
     ArithmeticError: TorchValueError,
+    RecursionError: TorchValueError,
     MemoryError: TorchMemoryError,
 }
 _CAUGHT = tuple(_COUNTERPARTS)
@@ -100,7 +103,7 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
     return wraps(method)(plain.get(_parameters(method), call) if method.__name__ in _PASSES else call)
 
 
-def guard_methods(cls: type) -> None:
+def guard_methods(cls: C) -> C:
     """Guards the constructor and the public methods that the library defines for this class."""
     for name, method in list(vars(cls).items()):
         is_public = name in ("__init__", "__str__") or not name.startswith("_")
@@ -108,3 +111,4 @@ def guard_methods(cls: type) -> None:
         is_own = isinstance(method, FunctionType) and method.__globals__["__name__"] == cls.__module__
         if is_public and is_own and _is_ours(cls.__module__) and method.__qualname__ not in _UNGUARDED:
             setattr(cls, name, _guarded(method))
+    return cls

@@ -11,6 +11,7 @@ from typing import Any
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.table import Table, is_table
+from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._module import parameter_lists
 
 
@@ -51,8 +52,11 @@ def _back_propagate(module: Any, input: Any, gradient: Any) -> Any:
     return input_gradient
 
 
+@guard_methods
 class DenseJacobian:
     """`nn.Jacobian`. Each `test` function returns the largest disagreement that it finds."""
+
+    _typename = "nn.Jacobian"
 
     def _values(self, input: Any) -> Any:
         """The part of the input that the output is differentiated by."""
@@ -197,8 +201,11 @@ class DenseJacobian:
         return self.testDiagHessian(module, input, "gradBias", "diagHessianBias", minval, maxval)
 
 
+@guard_methods
 class SparseInputJacobian(DenseJacobian):
     """`nn.SparseJacobian`, for an input whose rows are an index and a value."""
+
+    _typename = "nn.SparseJacobian"
 
     def _values(self, input: Any) -> Any:
         return input.select(2, 2)

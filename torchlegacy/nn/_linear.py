@@ -24,6 +24,13 @@ def row_blocks(rows: int, width: int) -> Iterator[list[int]]:
         yield [first, min(first + height - 1, rows)]
 
 
+def _draw(module: Module, stdv: Any) -> None:
+    bound = uniform_bound(stdv, module.weight.size(2))
+    module.weight.uniform(-bound, bound)
+    if module.bias is not None:
+        module.bias.uniform(-bound, bound)
+
+
 class Linear(Module):
     """y = weight x + bias, for a vector or for each row of a matrix."""
 
@@ -44,10 +51,7 @@ class Linear(Module):
         return self
 
     def reset(self, stdv: Any = None) -> Self:
-        bound = uniform_bound(stdv, self.weight.size(2))
-        self.weight.uniform(-bound, bound)
-        if self.bias is not None:
-            self.bias.uniform(-bound, bound)
+        _draw(self, stdv)
         return self
 
     def updateAddBuffer(self, input: Any) -> None:
@@ -93,10 +97,7 @@ class Bilinear(Module):
         self.reset()
 
     def reset(self, stdv: Any = None) -> Self:
-        bound = uniform_bound(stdv, self.weight.size(2))
-        self.weight.uniform(-bound, bound)
-        if self.bias is not None:
-            self.bias.uniform(-bound, bound)
+        _draw(self, stdv)
         return self
 
     def _pair(self, input: Any) -> list[Any]:

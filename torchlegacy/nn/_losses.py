@@ -8,6 +8,7 @@ from torchlegacy import THNN
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn import utils
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._criterion import Criterion
 from torchlegacy.nn._plumbing import buffer_for, typed
@@ -238,6 +239,9 @@ class L1Cost(Criterion):
     """The sum of the input's absolute values. It has no target."""
 
     _scratch = ("output_tensor",)
+
+    def clearState(self) -> Any:
+        return utils.clear(self, "gradInput", *self._scratch)
 
     def updateOutput(self, input: Any, target: Any = None) -> Any:
         loss = views.empty(as_tensor(self, input)._kind, (1,))

@@ -83,7 +83,7 @@ class Module(Component):
             settle_buffers(self, input)
         return self.updateOutput(input)
 
-    def backward(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         self.updateGradInput(input, gradOutput)
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput

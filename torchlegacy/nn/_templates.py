@@ -254,6 +254,3 @@ class Kmeans(Comparing):
 
     def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: Any) -> None:
         self.weight.add(-lr * (self.scale or 1), self._offsets(input))
-
-    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
-        return super().backward(input, gradOutput, scale)

@@ -11,8 +11,10 @@ from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._guarding import guard_methods
 
 
+@guard_methods
 class StochasticGradient(TorchObject):
     """Gradient descent on one example at a time, in one random order that every pass repeats.
 

@@ -127,12 +127,17 @@ def addSingletonDimension(*arguments: Any) -> Any:
 
 def contiguousView(output: Any, input: Any, *sizes: Any) -> Any:
     """Makes `output` a view of the input with these sizes, or of a copy if the input is not contiguous."""
-    output = input.new() if output is None else output
-    return output.view(input.contiguous(), *sizes)
+    if not isinstance(input, TensorBase) or not isinstance(output, TensorBase | None):
+        raise TorchTypeError(f"expected tensors, got {type_of(output)} and {type_of(input)}", function="contiguousView")
+    source: Any = input
+    target: Any = source.new() if output is None else output
+    return target.view(source.contiguous(), *sizes)
 
 
 def clear(module: Any, *names: Any) -> Any:
     """Empties the tensors and tables in these fields, and removes any other value. The names may come in a table."""
+    if not isinstance(module, TorchObject | Table):
+        raise TorchTypeError(f"expected a module, got {type_of(module)}", function="clear")
     for name in names[0] if names and is_table(names[0]) else names:
         value: Any = module[name]
         if isinstance(value, TensorBase):

@@ -16,6 +16,7 @@ from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._component import Component
 from torchlegacy.nn._criterion import Criterion
+from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._passing import Identity
 from torchlegacy.nngraph import graph
 from torchlegacy.nngraph._adapters import JustElement, JustTable, ModuleFromCriterion
@@ -57,6 +58,7 @@ def listed_nodes(nodes: Any, role: str, function: str) -> list[Node]:
     return items
 
 
+@guard_methods
 class Node(graph.Node):
     """One use of a module in a graph. All that is known of it is in `data`, which the graphs of a gModule share.
 

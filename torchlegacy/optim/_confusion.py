@@ -14,6 +14,7 @@ from torchlegacy._base.spelling import format_float, to_string
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.optim._numbers import divide
 
 
@@ -23,6 +24,7 @@ def _mean(values: list[float]) -> float:
     return divide(sum(known), len(known))
 
 
+@guard_methods
 class ConfusionMatrix(TorchObject):
     """`mat[t][p]` counts the samples of class t that were taken for p. Targets below 1 are skipped as unlabelled.
 

@@ -6,10 +6,12 @@ import math
 from itertools import count
 from typing import Any
 
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.table import Table
 from torchlegacy.optim._problem import Objective, Problem
 
 
+@with_checked_arity
 def FistaLS(f: Objective, g: Objective, pl: Objective, xinit: Any, params: Any = None) -> tuple[Any, Table]:
     """Minimises f + g from zero. Returns the solution, which is also copied into xinit, and a table for each iteration.
 

@@ -15,11 +15,13 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import format_float, to_string
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy.nn._checks import refusal
+from torchlegacy.nn._guarding import guard_methods
 
 #: The styles of Torch7's gnuplot package in matplotlib's terms. Any other is drawn as a line.
 _STYLES = {"+": "+", ".": ".", "+-": "+-", "|": "|", "points": "+", "dots": ".", "linespoints": "+-"}
 
 
+@guard_methods
 class Logger(TorchObject):
     """Writes rows of named values to a file, by default the standard output, with tabs between them.
 

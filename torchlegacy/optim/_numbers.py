@@ -13,6 +13,13 @@ def root(a: float) -> float:
     return math.sqrt(a) if a >= 0 else math.nan
 
 
+def raised(a: float, b: float) -> float:
+    try:
+        return math.pow(a, b)
+    except (OverflowError, ValueError):
+        return math.nan if a < 0 else math.inf
+
+
 def least(a: float, b: float) -> float:
     """The second, if either is NaN."""
     return a if a < b else b

@@ -11,6 +11,7 @@ from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import parse_number, python_name
 from torchlegacy._base.table import Table
+from torchlegacy._kernels.elements import as_number
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
 
@@ -44,7 +45,7 @@ class Fields:
         given = self[name]
         value = default if given is None else parse_number(given) if isinstance(given, str) else given
         if type(value) is int or type(value) is float:
-            return value
+            return as_number(value)
         if value is True or not isinstance(value, Real):
             raise TorchTypeError(f"expected a number for {name}, got {type_of(given)}", function=self.function)
         return float(value)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import torch
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
-from torchlegacy.optim._numbers import divide, root
+from torchlegacy.optim._numbers import divide, raised, root
 from torchlegacy.optim._problem import Fields, Objective, Problem
 from torchlegacy.TH._chains import Call, run_in_turn
 from torchlegacy.TH._elementwise import cmul, mul, plus
@@ -52,6 +53,7 @@ def _weighted(calls: list[Call], state: Fields, space: str, factors: Any, values
     return products
 
 
+@with_checked_arity
 def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Gradient descent.
 
@@ -88,6 +90,7 @@ def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     return x, Table(loss)
 
 
+@with_checked_arity
 def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Nesterov's accelerated gradient: the function is evaluated after the momentum has moved x.
 
@@ -111,6 +114,7 @@ def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     return x, Table(loss)
 
 
+@with_checked_arity
 def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adam (Kingma and Ba, 2014).
 
@@ -124,13 +128,14 @@ def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Re
     loss, gradient, calls = _evaluate(problem, x)
     mean, square = state.tensor("m", gradient), state.tensor("v", gradient)
     steps = state["t"] = steps + 1
-    rate = divide(rate * root(1 - beta2**steps), 1 - beta1**steps)
+    rate = divide(rate * root(1 - raised(beta2, steps)), 1 - raised(beta1, steps))
     calls.append((_blend, mean, mean, gradient, beta1, 1 - beta1))
     calls.append((_blend_square, square, square, gradient, beta2, 1 - beta2))
     run_in_turn([*calls, (_add_over_root, x, x, mean, square, -rate, epsilon)])
     return x, Table(loss)
 
 
+@with_checked_arity
 def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adam with a decaying maximum in place of the mean square.
 
@@ -145,7 +150,7 @@ def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> 
     state["t"] = steps
     run_in_turn([*calls, (_blend, mean, mean, gradient, beta1, 1 - beta1), (mul, peak, peak, beta2)])
     peak.cmax(torch.abs(gradient).add(epsilon))
-    return x.addcdiv(-divide(rate, 1 - beta1**steps), mean, peak), Table(loss)
+    return x.addcdiv(-divide(rate, 1 - raised(beta1, steps)), mean, peak), Table(loss)
 
 
 def _keep_for_torch7(problem: Problem, x: Any, name: str) -> None:
@@ -154,6 +159,7 @@ def _keep_for_torch7(problem: Problem, x: Any, name: str) -> None:
         problem.state[name] = x.new()
 
 
+@with_checked_arity
 def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps divided by the root of a moving mean of the squared gradient.
 
@@ -171,6 +177,7 @@ def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     return x, Table(loss)
 
 
+@with_checked_arity
 def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps divided by the root of the sum of all squared gradients so far.
 
@@ -189,6 +196,7 @@ def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     return x, Table(loss)
 
 
+@with_checked_arity
 def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adadelta (Zeiler, 2012).
 
@@ -209,6 +217,7 @@ def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -
     return x.csub(step), Table(loss)
 
 
+@with_checked_arity
 def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Table, Any]:
     """Averaged gradient descent. It also returns the average of x since step t0.
 
@@ -234,6 +243,7 @@ def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tu
     return x, Table(loss), average
 
 
+@with_checked_arity
 def rprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps by the gradient's sign, which grow while it stays and shrink when it flips.
 
