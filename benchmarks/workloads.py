@@ -13,7 +13,7 @@ TINY = {"x": (3, 4), "y": (3, 4)}
 
 def _row(group: str, name: str, inputs: dict[str, tuple[int, ...]], ours: str, pytorch: str, numpy: str = "") -> Row:
     """A row whose Lua is our own code with colons, which is how a port is meant to differ."""
-    lua = re.sub(r"(?<!torch)(?<!nn)\.(?=[a-z]\w*\()", ":", ours).replace("True", "true")
+    lua = re.sub(r"(?<!torch)(?<!nn)(?<!Tensor)\.(?!new\()(?=[a-z]\w*\()", ":", ours).replace("True", "true")
     return Row(group, name, inputs, ours, re.sub(r"\[(\d, \d)\]", r"[{\1}]", lua), pytorch, numpy)
 
 
