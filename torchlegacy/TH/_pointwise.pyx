@@ -76,6 +76,22 @@ cdef inline tuple reordered(tuple arguments, tuple order):
     return result
 
 
+@cython.final
+cdef class Total:
+    """Total("family.formula").of: a function that folds a whole tensor into a number."""
+
+    cdef str formula
+    cdef object back_end, fold
+
+    def __cinit__(self, str formula):
+        self.formula = formula
+
+    def of(self, TensorBase x not None):
+        if x.kind.kernels is not self.back_end:
+            self.fold, self.back_end = x.kind.kernels.formula(self.formula).whole, x.kind.kernels
+        return self.fold(x)
+
+
 cdef inline TensorBase checked_tensor(value):
     if not isinstance(value, TensorBase):
         raise TorchTypeError(f"expected a tensor, got {type_of(value)}")

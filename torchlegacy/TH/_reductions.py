@@ -12,6 +12,7 @@ from torchlegacy._base.signatures import FLOAT_TYPES, Form
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._declare import declare
+from torchlegacy.TH._pointwise import Total
 from torchlegacy.TH._results import drop_dim, prepare, with_size
 
 
@@ -79,8 +80,7 @@ def pick_along(
     drop_dim(indices, dim)
 
 
-def sum_all(x: TensorBase) -> Any:
-    return x._kind.kernels.formula("folds.sum_of_values").whole(x)
+sum_all = Total("folds.sum_of_values").of
 
 
 def sum_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True) -> None:

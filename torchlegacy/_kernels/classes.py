@@ -1,34 +1,34 @@
 """The tensor and storage class of each element type.
 
-They are Python classes so that methods can be added to them, which the torch package does, and scripts do too.
+Methods can be added to them, which the torch package does, and scripts do too.
 """
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from torchlegacy._base import registry
 from torchlegacy._base.signatures import ALL_TYPES
 from torchlegacy._kernels import cpu
 from torchlegacy._kernels.elements import Kind
-from torchlegacy._kernels.storage import StorageBase
+from torchlegacy._kernels.storage import StorageBase, open_subclass
 from torchlegacy._kernels.tensor import TensorBase
 
+if TYPE_CHECKING:
 
-class Tensor(TensorBase):
-    """What tensors of all element types share."""
+    class Tensor(TensorBase): ...
 
-    __slots__ = ()
+    class Storage(StorageBase): ...
 
-
-class Storage(StorageBase):
-    """What storages of all element types share."""
-
-    __slots__ = ()
+else:
+    Tensor = open_subclass(f"{__name__}.Tensor", TensorBase, "What tensors of all element types share.")
+    Storage = open_subclass(f"{__name__}.Storage", StorageBase, "What storages of all element types share.")
 
 
 def _define_class(kind: Kind, base: type, summary: str) -> type:
     name = kind.name + base.__name__
-    cls = type(name, (base,), {"__slots__": (), "__module__": "torchlegacy.torch", "__doc__": summary, "_kind": kind})
-    cls.new = cls  # type: ignore[attr-defined]
+    cls = open_subclass(f"torchlegacy.torch.{name}", base, summary)
+    cls._kind, cls.new = kind, cls
     registry.register_class(f"torch.{name}", cls)
     return cls
 

@@ -2,8 +2,8 @@
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_New, PyTuple_SET_ITEM
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.tuple cimport PyTuple_GET_ITEM
 
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.elements cimport LONG, Kind, as_integer, as_number, is_number
@@ -92,7 +92,7 @@ cdef class Variant:
         cdef Slot* slot
         parameters = form.parameters
         names = [parameter.name for parameter in parameters]
-        if len(parameters) > MAX_PARAMETERS:
+        if len(parameters) + len(form.keywords) > MAX_PARAMETERS:
             raise ValueError(f"too many parameters in {form.signature}")
         details = []
         for position, parameter in enumerate(parameters):
@@ -148,41 +148,45 @@ cdef class Variant:
         return self.type_mask >> (<Kind>kind[0]).code & 1
 
     cdef object call(self, PyObject** arguments, Py_ssize_t count, PyObject* kind):
-        cdef tuple values = PyTuple_New(self.n_slots + len(self.keyword_values))
-        cdef Slot* slot
-        cdef int position
-        for position in range(self.n_slots):
-            slot = &self.slots[position]
-            if slot.source == GIVEN and slot.accepts == SIZES:
-                value = read_sizes(arguments + slot.at, count - slot.at)
-            elif slot.source == GIVEN and slot.accepts == OPTION and <object>arguments[slot.at] is not None:
-                value = option_in(<object>arguments[slot.at], self.details[position])
-            elif slot.source == GIVEN:
-                value = self.convert(slot, <object>arguments[slot.at], values)
-            elif slot.source == EARLIER:
-                value = <object>PyTuple_GET_ITEM(values, slot.at)
-            elif slot.source == NEW:
-                value = new_tensor(result_kind(slot, kind))
-            elif slot.source == LAST:
-                value = self.convert(slot, (<TensorBase>PyTuple_GET_ITEM(values, self.x_slot)).layout.ndim, values)
-            else:
-                value = self.convert(slot, self.details[position], values)
-            Py_INCREF(value)
-            PyTuple_SET_ITEM(values, position, value)
-        if self.keyword_values:
-            for position, value in enumerate(self.keyword_values, self.n_slots):
+        cdef PyObject* values[MAX_PARAMETERS]  # owned, up to `made`
+        cdef int position, made = 0
+        try:
+            while made < self.n_slots:
+                value = self.value_for(made, arguments, count, kind, values)
                 Py_INCREF(value)
-                PyTuple_SET_ITEM(values, position, value)
+                values[made] = <PyObject*>value
+                made += 1
+            for position in range(len(self.keyword_values)):
+                values[made + position] = PyTuple_GET_ITEM(self.keyword_values, position)
             returned = PyObject_Vectorcall(
-                self.target, tl_tuple_items(values), self.n_slots, <PyObject*>self.keyword_names
+                self.target, values, made, <PyObject*>self.keyword_names if self.keyword_values else NULL
             )
-        else:
-            returned = self.target(*values)
-        if len(self.results) == 1:
-            return values[<Py_ssize_t>self.results[0]]
-        return tuple([values[<Py_ssize_t>at] for at in self.results]) if self.results else returned
+            if len(self.results) == 1:
+                return <object>values[<Py_ssize_t>self.results[0]]
+            return tuple([<object>values[<Py_ssize_t>at] for at in self.results]) if self.results else returned
+        finally:
+            for position in range(made):
+                Py_XDECREF(values[position])
 
-    cdef inline object convert(self, Slot* slot, value, tuple values):
+    cdef inline object value_for(
+        self, int position, PyObject** arguments, Py_ssize_t count, PyObject* kind, PyObject** earlier
+    ):
+        cdef Slot* slot = &self.slots[position]
+        if slot.source == GIVEN:
+            if slot.accepts == SIZES:
+                return read_sizes(arguments + slot.at, count - slot.at)
+            if slot.accepts == OPTION and <object>arguments[slot.at] is not None:
+                return option_in(<object>arguments[slot.at], self.details[position])
+            return self.convert(slot, <object>arguments[slot.at], earlier)
+        if slot.source == EARLIER:
+            return <object>earlier[slot.at]
+        if slot.source == NEW:
+            return new_tensor(result_kind(slot, kind))
+        if slot.source == LAST:
+            return self.convert(slot, (<TensorBase>earlier[self.x_slot]).layout.ndim, earlier)
+        return self.convert(slot, self.details[position], earlier)
+
+    cdef inline object convert(self, Slot* slot, value, PyObject** earlier):
         if value is None:
             return value
         if slot.accepts <= ANY_TENSOR:
@@ -191,13 +195,13 @@ cdef class Variant:
                 first_element(<TensorBase>value)
             return value
         if slot.accepts == NUMBER:
-            return as_number(value)
+            return value if type(value) is float else as_number(value)
         if slot.accepts == INTEGER:
             return as_integer(value)
         if slot.accepts == POSITION:
             return as_integer(value) - 1
         if slot.accepts == DIM:
-            return checked_dim(<TensorBase>PyTuple_GET_ITEM(values, self.x_slot), as_integer(value))
+            return checked_dim(<TensorBase>earlier[self.x_slot], as_integer(value))
         if slot.accepts == FLAG:
             return value if type(value) is bool else as_number(value) != 0
         if slot.accepts == TENSORS:
