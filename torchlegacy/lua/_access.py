@@ -29,7 +29,7 @@ def field(owner: Any, key: Any) -> Any:
         )
     if type(key) is str and key.startswith("__") and isinstance(owner, TorchObject) and key not in vars(owner):
         return _class_field(type(owner), key)
-    if not hasattr(type(owner), "__getitem__"):
+    if isinstance(owner, type) or not hasattr(type(owner), "__getitem__"):
         _check_indexable(owner, key)
         return None
     return unbound(owner, owner[key])

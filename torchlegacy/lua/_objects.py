@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from torchlegacy import torch
-from torchlegacy._base import registry
+from torchlegacy._base import metamethods, registry
 from torchlegacy._base.metamethods import TorchClass
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
@@ -21,20 +21,20 @@ from torchlegacy.lua._globals import G
 C = TypeVar("C", bound=type)
 
 
-def _nil_for_lua(owner: object, name: str) -> None:
+def _nil_for_lua(owner: Any, name: str) -> Any:
     """An absent field is nil to translated code, and an AttributeError to all other Python, as before."""
-    if name.startswith("__") or MARK not in sys._getframe(1).f_globals:
-        label = owner.__name__ if isinstance(owner, type | ModuleType) else type(owner).__name__
-        raise AttributeError(f"{label!r} has no attribute {name!r}", name=name, obj=owner)
+    reader = sys._getframe(1)
+    while reader.f_globals is vars(metamethods) and reader.f_back:  # a class's own `__index__` has declined
+        reader = reader.f_back
+    if MARK in reader.f_globals and not name.startswith("__"):
+        return None
+    return type(owner).__getattribute__(owner, name)
 
 
 class Package(ModuleType):
     """A module that can be used as a table."""
 
-    def __getattr__(self, name: str) -> Any:
-        if MARK in sys._getframe(1).f_globals and not name.startswith("__"):
-            return getattr(self, name, None)
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+    __getattr__ = _nil_for_lua
 
     def __getitem__(self, key: Any) -> Any:
         return getattr(self, python_name(key), None) if isinstance(key, str) else None
@@ -47,7 +47,6 @@ class Package(ModuleType):
 
 def as_package(value: Any) -> Any:
     if type(value) is ModuleType and value.__name__.startswith("torchlegacy."):
-        # The module's own hook, which explains or loads a name, has been asked before the class's.
         value.__class__ = Package
     return value
 

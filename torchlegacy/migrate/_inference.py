@@ -13,7 +13,8 @@ from functools import partial
 from torchlegacy.migrate import _kinds as k
 from torchlegacy.migrate import _library as library
 from torchlegacy.migrate import _nodes as n
-from torchlegacy.migrate._program import Program, call_name
+from torchlegacy.migrate._counting import counted_functions
+from torchlegacy.migrate._program import Program, call_name, function_of
 
 Rule = tuple[Hashable, Callable[[], int]]
 
@@ -25,29 +26,19 @@ _INTRUSIVE = frozenset(["pcall", "xpcall", "require", "rawset", "table.insert", 
 COMPARISONS = frozenset(["<", "<=", ">", ">=", "==", "~="])
 
 
-def function_of(node: n.Node) -> n.Function | None:
-    """The function that a local always holds."""
-    match node:
-        case n.Name(_, n.Variable(reassigned=False, value=n.Function() as function)):
-            return function
-    return None
-
-
 class Inference:
     def __init__(self, program: Program) -> None:
         self.program = program
         #: The functions whose calls are all known, with those calls.
         self.callers: dict[n.Function, list[n.Call]] = {}
         #: The functions that return an empty tuple for no results, because someone may count them.
-        self.counted: set[n.Function] = set()
+        self.counted = counted_functions(program)
         self._cells: defaultdict[Hashable, int] = defaultdict(int)
         self._readers: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._rules: list[Rule] = []
         self._running: int | None = None
         self._memo: dict[n.Node, int] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
-        for nodes in program.nodes.values():
-            self._find_counted(nodes)
         for nodes in program.nodes.values():
             for node in nodes:
                 self._add_rules(node)
@@ -135,36 +126,6 @@ class Inference:
 
     # The rules.
 
-    def _find_counted(self, nodes: list[n.Node]) -> None:
-        program = self.program
-        callbacks: set[n.Node] = set()
-        names: set[str] = set()
-        for node in nodes:
-            if isinstance(node, n.Function) and node.parent:
-                gives_several = any(len(each.values) > 1 for each in node.returns)
-                is_free = not (program.is_closed or node.is_method or node in program.methods or node in callbacks)
-                if gives_several or is_free:
-                    self.counted.add(node)
-            elif isinstance(node, n.Call) and node.arguments:
-                callbacks.update(node.arguments)
-                first, last = node.arguments[0], node.arguments[-1]
-                if program.callee(node) in ("pcall", "xpcall", "coroutine.create", "coroutine.wrap"):
-                    self._count_results_of(first if isinstance(first, n.Function) else function_of(first))
-                if isinstance(node.callee, n.Name) and not node.method and isinstance(last, n.Call):
-                    self._count_results_of(None if last.method else function_of(last.callee))
-                    names.add(call_name(last) or "")
-        for name in names:
-            for function in program.functions.get(name, []):
-                self._count_results_of(None if function in program.methods else function)
-
-    def _count_results_of(self, function: n.Function | None) -> None:
-        if function is None or function in self.counted:
-            return
-        self.counted.add(function)
-        for each in function.returns:
-            if len(each.values) == 1 and isinstance(tail := each.values[0], n.Call) and not tail.method:
-                self._count_results_of(function_of(tail.callee))
-
     def _add_rules(self, node: n.Node) -> None:
         match node:
             case n.Local(variables, values):
@@ -209,11 +170,10 @@ class Inference:
                 self._flow(("argument", name, at), partial(self._telling, argument))
 
     def _add_function(self, function: n.Function) -> None:
-        for variable in function.variables:
-            is_only_called = variable.reads == len(variable.calls) > 0 and not variable.reassigned
-            if isinstance(variable.value, n.Function) and is_only_called:
-                self.callers[variable.value] = variable.calls
-        if function not in self.callers:
+        variable = function.variable
+        if variable and variable.reads == len(variable.calls) > 0 and not variable.reassigned:
+            self.callers[function] = variable.calls
+        else:
             for at, parameter in enumerate(function.parameters):
                 is_object = at == 0 and function.is_method and function in self.program.methods
                 self._cells[parameter] |= k.OBJECT | k.TENSOR if is_object else k.UNKNOWN

@@ -48,6 +48,11 @@ class Variable:
     captured: bool = False
     python: str = ""
 
+    def declare_with(self, value: Expression) -> None:
+        self.value = value
+        if isinstance(value, Function):
+            value.variable = self
+
     @property
     def per_iteration(self) -> bool:
         """Each pass of a loop makes a new one, which Python's closures would not tell apart."""
@@ -146,6 +151,8 @@ class Function(Expression):
     body: Block
     is_method: bool = False
     parent: Function | None = None
+    #: The local that is declared with it.
+    variable: Variable | None = None
     variables: list[Variable] = field(default_factory=list)
     #: The outer variables that it or its inner functions use, in order, and those that it assigns itself.
     free: dict[Variable, None] = field(default_factory=dict)

@@ -89,6 +89,12 @@ def growing_operations(w: Context, values: list[n.Expression], targets: list[n.E
     return found
 
 
+def _is_literal(node: n.Node) -> bool:
+    if isinstance(node, n.Binary | n.Unary | n.Concatenation):
+        return all(map(_is_literal, n.children(node)))
+    return isinstance(node, n.Constant)
+
+
 def _is_singleton(node: n.Node) -> bool:
     return isinstance(node, n.Constant) and isinstance(node.value, bool | None)
 
@@ -96,7 +102,7 @@ def _is_singleton(node: n.Node) -> bool:
 def _comparison(w: Context, operator: str, left: n.Expression, right: n.Expression) -> Code:
     if operator in ("==", "~="):
         is_equality = operator == "=="
-        has_literal = any(isinstance(side, n.Constant) and not _is_singleton(side) for side in (left, right))
+        has_literal = any(_is_literal(side) and not _is_singleton(side) for side in (left, right))
         if (_is_singleton(left) or _is_singleton(right)) and not has_literal:
             operator = "is" if is_equality else "is not"
         elif _mixes_truth_and_number(w, left, right) or _mixes_truth_and_number(w, right, left):
@@ -126,7 +132,8 @@ def test(w: Context, node: n.Expression) -> Code:
 def _truth(w: Context, node: n.Expression, value: Code) -> Code:
     if not w.kinds(node) & _FALSE_IN_PYTHON:
         return value
-    if not w.kinds(node) & (k.BOOLEAN | k.UNKNOWN):
+    # Python warns of `is` beside anything that it can work out beforehand.
+    if not w.kinds(node) & (k.BOOLEAN | k.UNKNOWN) and not _is_literal(node):
         return Code(f"{value.at(SUM)} is not None", COMPARISON)
     return w.helper("truthy", value.text)
 

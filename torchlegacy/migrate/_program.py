@@ -174,6 +174,14 @@ class Program:
             _bind(chunk, private)
 
 
+def function_of(node: n.Node) -> n.Function | None:
+    """The function that a local always holds."""
+    match node:
+        case n.Name(_, n.Variable(reassigned=False, value=n.Function() as function)):
+            return function
+    return None
+
+
 def call_name(call: n.Call) -> str | None:
     """The name of the method, the field or the global that is called."""
     if call.method:
@@ -212,7 +220,8 @@ def _bind(chunk: n.Function, private: dict[str, n.Variable]) -> None:
                     if isinstance(target, n.Name) and target.variable is None and target.name in private:
                         variable = private[target.name]
                         variable.reassigned, variable.reads = variable in defined, variable.reads - 1
-                        variable.value = values[at] if at < len(values) else None
+                        if at < len(values):
+                            variable.declare_with(values[at])
                         defined.add(variable)
                         if function is not chunk:
                             function.assigns[variable] = None

@@ -98,7 +98,7 @@ class _Resolver:
         match statement:
             case n.Local(variables, values, is_recursive):
                 for variable, value in zip(variables, values, strict=False):
-                    variable.value = value
+                    variable.declare_with(value)
                 if is_recursive:
                     self.declare(variables[0])
                 self.expressions(values)
