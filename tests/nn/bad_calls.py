@@ -16,7 +16,7 @@ import traceback
 from functools import partial
 from unittest import mock
 
-from tests.api.bad_calls import ODD_NUMBERS, Arguments, cap_memory, shown
+from tests.api.bad_calls import ODD_NUMBERS, Arguments, cap_memory, fault_of, is_sound, shown
 from tests.nn.catalogue import CRITERIA, MODULES
 from tests.nn.test_containers_and_tables import converted, strided
 from torchlegacy import THNN, Table, TorchError, image, nn, torch
@@ -145,6 +145,14 @@ def wrong_construction(make, spoiler):
     go_back(spoiler, component, input, output if is_module else second)
 
 
+def call_checked(function, arguments):
+    """A refused call must also change nothing, unless a tensor came twice or had lost its storage."""
+    tensors = [x for x in arguments if torch.isTensor(x)]
+    is_plain = all(map(is_sound, tensors)) and len(set(map(id, tensors))) == len(tensors)
+    fault = fault_of(function, arguments, tensors if is_plain else [])
+    assert fault is None, fault
+
+
 def wrong_kernel_call(make, spoiler):
     """Repeats one of an example's own calls of THNN, with an argument changed or given twice."""
     calls, functions, rng = [], {name: getattr(THNN, name) for name in THNN.__all__}, spoiler.rng
@@ -160,8 +168,7 @@ def wrong_kernel_call(make, spoiler):
         for place in rng.sample(range(len(arguments)), rng.choice((1, 1, 2))):
             arguments[place] = rng.choice(arguments) if rng.random() < 0.2 else spoiler.changed(arguments[place])
         spoiler.story = [function.__name__, *map(shown, arguments)]
-        with contextlib.suppress(TorchError):
-            function(*arguments)
+        call_checked(function, arguments)
 
 
 def wrong_call(function, spoiler):
@@ -170,7 +177,7 @@ def wrong_call(function, spoiler):
     maker.shape = [spoiler.rng.choice((1, 3, 3, 4)) for _ in range(spoiler.rng.randint(1, 5))]
     arguments = maker.for_call_of(function, None)
     spoiler.story += map(shown, arguments)
-    function(*arguments)
+    call_checked(function, arguments)
 
 
 def trials():
@@ -199,7 +206,9 @@ def main(seed, count, pattern=""):
                     trial(spoiler)
             except Exception as error:
                 place = traceback.extract_tb(error.__traceback__)[-1]
-                print(f"{place.filename}:{place.lineno}: {error!r:.90}: {name}: {', '.join(spoiler.story)}", flush=True)
+                print(
+                    f"{place.filename}:{place.lineno}: {error!r:.150}: {name}: {', '.join(spoiler.story)}", flush=True
+                )
 
 
 if __name__ == "__main__":
