@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv. A C compiler and Python 3.11 or later must be there.
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := build/demo
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: build demo test lint benchmark reference clean
@@ -8,9 +9,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 build: .venv/installed
 	@$(BIN)/python setup.py --quiet build_ext --inplace
 
+# Options for the script go in ARGS, as in: make demo ARGS='-seed 8'
 demo: build
-	@cd examples/digits && ../../$(BIN)/python train.py
-	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 examples/digits/run.t7 --rtol 1e-9 --atol 1e-9
+	@$(BIN)/torchlegacy migrate examples/digits/train.lua -o $(DEMO) --force
+	@$(BIN)/python $(DEMO)/train.py -data examples/digits/digits.t7 -save $(DEMO)/run.t7 $(ARGS)
+	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 $(DEMO)/run.t7 --rtol 1e-9 --atol 1e-9
 
 test: build .venv/with-test
 	$(BIN)/python -m pytest -q
