@@ -131,6 +131,7 @@ def loadstring(source: Any = None, name: Any = None, mode: Any = None, environme
     if callable(source):
         source = "".join(iter(lambda read=source: first(call(read)) or "", ""))  # type: ignore[misc]
     text = check_string(source, 1, "loadstring")
+    name = name if name is None else check_string(name, 2, "loadstring")
     title = (name or text).partition("\n")[0][:40].replace("\0", "")
     try:
         code = _translated(encode(text), title[1:] if name and title[:1] in "=@" else f'[string "{title}"]')
