@@ -8,11 +8,12 @@ import sys
 from types import FrameType
 from typing import Any, NoReturn
 
+from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metamethod, metatable_of, raw_length, raw_set, set_metatable
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._frames import MARK, lua_frame
+from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._loops import raw_field
 from torchlegacy.lua._operators import eq, length, truthy
 from torchlegacy.lua._values import call, first, get_metatable, lua_type, tostring
@@ -55,7 +56,7 @@ def raising_places(exception: BaseException) -> list[tuple[FrameType, int]]:
     """The frames of translated code that an exception has passed, innermost first."""
     places, link = [], exception.__traceback__
     while link:
-        if MARK in link.tb_frame.f_globals:
+        if LUA_MARK in link.tb_frame.f_globals:
             places.append((link.tb_frame, link.tb_lineno))
         link = link.tb_next
     return places[::-1]

@@ -10,6 +10,7 @@ from functools import cache
 from types import CodeType
 from typing import Any, NoReturn
 
+from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.spelling import encode
 from torchlegacy._base.table import Table
@@ -84,7 +85,7 @@ def _cached(data: bytes, name: str) -> CodeType:
 
 
 def _is_migrated() -> bool:
-    return "__lua__" in vars(sys.modules["__main__"])
+    return LUA_MARK in vars(sys.modules["__main__"])
 
 
 def existing(path: str) -> str | None:

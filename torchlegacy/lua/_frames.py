@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from types import FrameType
 
-#: In the globals of a translated file.
-MARK = "__lua__"
+from torchlegacy._base.arity import LUA_MARK
 
 
 def lua_frames() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe()
     while frame:
-        if MARK in frame.f_globals:
+        if LUA_MARK in frame.f_globals:
             yield frame
         frame = frame.f_back
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from torchlegacy import torch
 from torchlegacy._base import metamethods, registry
+from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.metamethods import TorchClass
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
@@ -15,7 +16,6 @@ from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.lua._access import assign, field
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._frames import MARK
 from torchlegacy.lua._globals import G
 
 C = TypeVar("C", bound=type)
@@ -26,7 +26,7 @@ def _nil_for_lua(owner: Any, name: str) -> Any:
     reader = sys._getframe(1)
     while reader.f_globals is vars(metamethods) and reader.f_back:  # a class's own `__index__` has declined
         reader = reader.f_back
-    if MARK in reader.f_globals and not name.startswith("__"):
+    if LUA_MARK in reader.f_globals and not name.startswith("__"):
         return None
     return type(owner).__getattribute__(owner, name)
 

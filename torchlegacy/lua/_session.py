@@ -9,11 +9,12 @@ from functools import cache
 from typing import Any, NoReturn
 
 from torchlegacy import torch
+from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.table import Table, raw_get, raw_set, set_metatable
 from torchlegacy.lua import _base_functions as base
 from torchlegacy.lua import _chunks, _loops, _require
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._frames import MARK, traceback_text
+from torchlegacy.lua._frames import traceback_text
 from torchlegacy.lua._globals import G
 from torchlegacy.lua._objects import as_package, let_fields_be_nil
 from torchlegacy.lua._values import STRING_METATABLE, tonumber, tostring
@@ -81,7 +82,7 @@ def _start(script: str, arguments: Sequence[str]) -> None:
 def setup(namespace: dict[str, Any]) -> tuple[Any, ...]:
     """Starts a translated file, and returns its `...`. From here on, a field that an object lacks is nil to it."""
     _prepare()
-    namespace[MARK] = True
+    namespace[LUA_MARK] = True
     for value in list(namespace.values()):
         as_package(value)
     if namespace["__name__"] == "__main__":

@@ -6,6 +6,7 @@ import re
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from torchlegacy._base.arity import fitted
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.spelling import encode, format_number, lua_name, parse_number
 from torchlegacy._base.table import Table, is_table, metamethod, metatable_of, pairs
@@ -13,7 +14,6 @@ from torchlegacy.lua._errors import LuaError
 
 _TYPES = {type(None): "nil", bool: "boolean", int: "number", float: "number", str: "string", Table: "table"}
 _TYPES[FunctionType] = "function"
-_VARIADIC = 0x04  # inspect.CO_VARARGS; that module is slow to import
 STRING_METATABLE = Table()
 
 
@@ -69,14 +69,9 @@ def tonumber(value: object = None, base: Any = None, *_: object) -> Any:
 
 def call(function: Any, *arguments: Any) -> tuple[Any, ...]:
     """Calls as Lua does: missing arguments are nil and extra ones are dropped. Returns all results."""
-    if type(function) is FunctionType:
-        code = function.__code__
-        if not code.co_flags & _VARIADIC:
-            arguments = arguments[: code.co_argcount]
-        arguments += (None,) * (code.co_argcount - len(function.__defaults__ or ()) - len(arguments))
-    elif not callable(function):
+    if not callable(function):
         raise LuaError(f"attempt to call a {lua_type(function)} value")
-    return spread(function(*arguments))
+    return spread(function(*fitted(function, arguments)))
 
 
 def less_than(a: Any, b: Any) -> bool:

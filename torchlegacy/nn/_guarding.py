@@ -11,6 +11,7 @@ from functools import wraps
 from types import FunctionType
 from typing import Any, TypeVar
 
+from torchlegacy._base.arity import refitted
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.objects import fields
 from torchlegacy._base.spelling import lua_name
@@ -74,25 +75,33 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
         try:
             return method(*arguments, **keywords)
         except _CAUGHT as error:
+            if (others := refitted(method, arguments)) is not None:
+                return call(*others)
             _explain(error, method, arguments)
             raise
 
     # A recurrent network makes thousands of these calls, and Python passes plain arguments much faster.
-    def forward(self: Any, input: Any = None) -> Any:
+    def forward(self: Any, input: Any = None, *surplus: Any) -> Any:
+        if surplus:
+            return call(self, input, *surplus)
         try:
             return method(self, input)
         except _CAUGHT as error:
             _explain(error, method, (self, input))
             raise
 
-    def backward(self: Any, input: Any = None, gradOutput: Any = None) -> Any:
+    def backward(self: Any, input: Any = None, gradOutput: Any = None, *surplus: Any) -> Any:
+        if surplus:
+            return call(self, input, gradOutput, *surplus)
         try:
             return method(self, input, gradOutput)
         except _CAUGHT as error:
             _explain(error, method, (self, input, gradOutput))
             raise
 
-    def scaled(self: Any, input: Any = None, gradOutput: Any = None, scale: Any = 1) -> Any:
+    def scaled(self: Any, input: Any = None, gradOutput: Any = None, scale: Any = 1, *surplus: Any) -> Any:
+        if surplus:
+            return call(self, input, gradOutput, scale, *surplus)
         try:
             return method(self, input, gradOutput, scale)
         except _CAUGHT as error:
