@@ -11,7 +11,7 @@ from torchlegacy._base.spelling import printable
 _DESCRIPTION = """\
 Turns a Lua script or a project into Python: each x.lua gives an x.py, which runs with `python x.py`.
 Ends with a list of what is not supported, by file and line.
-Exits with 1 if a file could not be translated, or with --check if the list is not empty, and with 2 for bad input."""
+Exits with 1 if a file was left out, or with --check if the list is not empty, and with 2 for bad input."""
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -37,22 +37,16 @@ def run(options: argparse.Namespace) -> int:
     from torchlegacy import lua, migrate
 
     migration = migrate.translate(options.path, lua.Library())
-    findings, files = migration.findings, _counted(len(migration.texts), "file")
-    if not options.check:
-        migration.write(options.output, force=options.force)
+    kept = [] if options.check else migration.write(options.output, force=options.force)
+    findings = sorted(migration.findings + kept)
     for finding in findings:
         print(printable(str(finding._replace(file=str(migration.root / finding.file)))))
     failures = sum(finding.column > 0 for finding in findings)
+    files = _counted(len(migration.texts) - len(kept), "file")
     summary = [f"{files} can be migrated" if options.check else f"Wrote {files} to {options.output or migration.root}"]
     if failures:
-        summary.append(f"{_counted(failures, 'file')} could not be translated")
-    others = len(findings) - failures
-    summary.append(
-        f"{_counted(others, 'place')} to look at"
-        if others
-        else "nothing else to look at"
-        if failures
-        else "nothing to look at"
-    )
+        summary.append(f"{_counted(failures, 'file')} left out")
+    if len(findings) > failures:
+        summary.append(f"{_counted(len(findings) - failures, 'place')} to look at")
     print(printable("; ".join(summary)) + ".")
     return int(bool(findings if options.check else failures))

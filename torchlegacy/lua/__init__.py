@@ -4,7 +4,7 @@ nil is None, tables are `Table`s, and several results are a tuple. docs/migratin
 """
 
 from torchlegacy._base.objects import TorchObject as Object
-from torchlegacy.lua._access import Cell, assign, field, invoke, keyed, take
+from torchlegacy.lua._access import Cell, assign, field, invoke, items, keyed, take
 from torchlegacy.lua._base_functions import (
     assert_,
     collectgarbage,
@@ -63,6 +63,7 @@ __all__ = [
     "include",
     "invoke",
     "ipairs",
+    "items",
     "iterate",
     "keyed",
     "leave",

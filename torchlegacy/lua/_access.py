@@ -11,6 +11,7 @@ from torchlegacy._base.table import Table, raw_set
 from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import STRING_METATABLE, lua_type, spread, unbound
+from torchlegacy.lua.library.table import unpack
 
 _HAVE_METHODS = (Tensor, Storage, type)
 
@@ -74,6 +75,11 @@ def take(count: int, results: Any) -> tuple[Any, ...]:
     """Exactly so many of a call's results, filled up with nil."""
     values = spread(results)
     return values[:count] + (None,) * (count - len(values))
+
+
+def items(table: Any = None, first: Any = None, last: Any = None, *_: Any) -> tuple[Any, ...]:
+    """What `unpack` gives, always as a tuple."""
+    return spread(unpack(table, first, last))
 
 
 def keyed(*entries: Any) -> Table:

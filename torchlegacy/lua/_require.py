@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from torchlegacy import torch
 from torchlegacy._base import registry
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metatable_of, set_metatable
@@ -23,7 +24,8 @@ from torchlegacy.lua.library._arguments import check_string
 _NEARBY = "?.lua;?/init.lua"
 _PACKAGES = os.path.join(os.path.dirname(__file__), "packages")
 #: The packages that another one loads.
-_NEEDS = {"nngraph": ("nn", "graph"), "image": ("sys", "xlua"), "optim": ()}
+_NEEDS = {"nngraph": ("nn", "graph"), "image": ("sys", "xlua")}
+_DRAWS_OF_NN = 4
 
 loaded = Table()
 package = Table(loaded=loaded, preload=Table(), loaders=Table(), config="/\n;\n?\n!\n-", cpath="")
@@ -77,6 +79,10 @@ def _load_ours(name: str) -> Any:
     for needed in _NEEDS.get(name, ()):
         require(needed)
     is_of_torch = not module.__name__.startswith("torchlegacy.lua.")
+    if name == "nn":
+        # Torch7's nn loaded its tests too, which took so many random numbers.
+        for _ in range(_DRAWS_OF_NN):
+            torch.random()
     for key, value in vars(module).get("GLOBALS", {name: module} if is_of_torch else {}).items():
         G[key] = as_package(value)
     return as_package(vars(module).get("EXPORT", module))

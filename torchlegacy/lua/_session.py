@@ -35,11 +35,17 @@ _ON_DEMAND = {
 _IMPORTED = ("nn", "optim", "image", "nngraph")
 
 
+def _adopt(name: str) -> None:
+    if _require.loaded[name] is None:
+        _require.loaded[name] = as_package(sys.modules[f"torchlegacy.{name}"])
+    raw_set(G, name, _require.loaded[name])
+
+
 def _on_demand(globals_: Table, name: Any) -> Any:
     if name in _ON_DEMAND:
         raw_set(G, name, as_package(vars(_require.our_module(_ON_DEMAND[name]))["GLOBALS"][name]))
     elif name in _IMPORTED and f"torchlegacy.{name}" in sys.modules:
-        _require.require(name)
+        _adopt(name)
     return raw_get(G, name)
 
 
@@ -85,6 +91,9 @@ def setup(namespace: dict[str, Any]) -> tuple[Any, ...]:
     namespace[LUA_MARK] = True
     for value in list(namespace.values()):
         as_package(value)
+    for name in _IMPORTED:
+        if name in namespace and _require.loaded[name] is None:
+            _adopt(name)
     if namespace["__name__"] == "__main__":
         _start(sys.argv[0], sys.argv[1:])
         return tuple(sys.argv[1:])

@@ -27,7 +27,7 @@ def _selected(owner: str, name: str) -> str:
 
 def name(w: Context, node: n.Name) -> Code:
     path = w.program.path(node)
-    if w.is_closed and path in library.IMPORTS:
+    if path and path in w.program.imports:
         return Code(w.imported(path))
     if variable := node.variable:
         return Code(f"{variable.python}.value" if variable.boxed else variable.python)
@@ -124,7 +124,7 @@ def call(w: Context, node: n.Call) -> Code:
     is_one_text = len(arguments) < 2 and all(w.is_a(argument, k.STRING | k.INT) for argument in arguments)
     if path == "print" and is_one_text and not w.program.is_reflective and not w.types.spreads(arguments):
         return Code(f"print({', '.join(w.listed(arguments))})")
-    if w.is_closed and (package := w.program.required_package(node)) in library.TORCH_PACKAGES:
+    if (package := w.program.imported_package(node)) and package in library.TORCH_PACKAGES:
         return Code(w.imported(package))
     callee = index(w, node.callee, node) if isinstance(node.callee, n.Index) else w.value(node.callee)
     return Code(f"{callee.at(ATOM)}({', '.join(w.listed(arguments))})")
@@ -140,11 +140,18 @@ def _method_call(w: Context, node: n.Call, method: str) -> Code:
         return Code(f"{w.imported('string')}.{spelled}({', '.join(arguments)})")
     if spelled and _is_bound(w, receiver, method):
         return Code(f"{operand(w, node.callee)}.{spelled}({', '.join(w.listed(node.arguments))})")
-    if isinstance(node.callee, n.Name) and node.callee.variable and k.only(receiver, k.TABLES):
-        table = w.value(node.callee).text
-        if not node.callee.variable.reassigned:
-            return Code(f"{_selected(table, method)}({', '.join([table, *w.listed(node.arguments)])})")
+    if w.is_repeatable(node.callee) and (k.only(receiver, k.TABLES) or _is_only_of_tables(w, method)):
+        table = operand(w, node.callee)
+        return Code(f"{_selected(table, method)}({', '.join([table, *w.listed(node.arguments)])})")
     return w.helper("invoke", node.callee, repr(method), *w.listed(node.arguments))
+
+
+def _is_only_of_tables(w: Context, method: str) -> bool:
+    """Whether no class or library is known to have a method of this name, while the program's tables do."""
+    program = w.program
+    owners = (library.TENSOR_METHODS, library.OBJECT_METHODS, library.STRING_METHODS, program.class_members)
+    is_shared = any(method in names for names in owners) or f"string.{method}" in program.assigned
+    return w.is_closed and method in program.functions and not is_shared and method not in library.OTHER_METHODS
 
 
 def _is_bound(w: Context, receiver: int, method: str) -> bool:

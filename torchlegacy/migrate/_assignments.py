@@ -36,9 +36,7 @@ def declare(w: Context, statement: n.Local) -> None:
             else:
                 w.emit(f"{variable.python} = lua.Cell()")
                 w.emit(f"{variable.python}.value = {w.function(function).text}")
-        case n.Local([variable], [value]) if (
-            w.is_closed and not variable.reassigned and w.program.required_package(value)
-        ):
+        case n.Local([variable], [value]) if not variable.reassigned and w.program.imported_package(value):
             require(w, value)
         case n.Local([variable], [] | [_]) if variable.boxed:
             w.emit(f"{variable.python} = lua.Cell({adjusted(w, values, 1)})")
@@ -129,6 +127,10 @@ def _may_change(w: Context, node: n.Expression, values: list[n.Expression]) -> b
     """Whether a call among the values may change it: only the program's own functions could."""
     if isinstance(node, n.Constant) or (isinstance(node, n.Name) and node.variable):
         return False
+    if isinstance(node, n.Binary):
+        return _may_change(w, node.left, values) or _may_change(w, node.right, values)
+    if w.is_closed and isinstance(node, n.Name | n.Index) and node.name not in w.program.changed_by_functions:
+        return isinstance(node, n.Index) and any(_may_change(w, part, values) for part in (node.owner, node.key))
     calls = [part for value in values for part in n.walk(value, into_functions=False) if isinstance(part, n.Call)]
     return not all(w.types.is_library_call(call) for call in calls)
 

@@ -96,6 +96,8 @@ class Context(ABC):
 
     def may_import(self, package: str) -> bool:
         """Whether the name is free for the package, or stands for it already."""
+        if package not in self.program.imports:
+            return False
         if package not in self.names.used and package not in self.program.assigned:
             self.names.used.add(package)
             self.packages.add(package)
@@ -106,6 +108,11 @@ class Context(ABC):
         if not self.types.spreads(nodes):
             return [self.value(node).text for node in nodes]
         *leading, last = nodes
+        if isinstance(last, n.Call) and self.program.callee(last) in ("unpack", "table.unpack") and self.is_closed:
+            return [
+                *(self.value(node).text for node in leading),
+                f"*lua.items({', '.join(self.listed(last.arguments))})",
+            ]
         texts, tail = [self.value(node).text for node in leading], self.results(last).text
         is_tuple = isinstance(last, n.Vararg) or self.types.count(last)
         return [*texts, f"*{tail}" if is_tuple else f"*lua.spread({tail})"]
@@ -130,4 +137,6 @@ class Context(ABC):
 
 
 _QUERIES = frozenset(["size", "dim", "nElement", "nDimension", "type", "lower", "upper", "format", "len"])
-_PURE = frozenset(["type", "tonumber", "tostring", "torch.type", "math.floor", "math.ceil", "math.max", "math.min"])
+_PURE = frozenset(
+    ["type", "tonumber", "tostring", "torch.type", "torch.pointer", "math.floor", "math.ceil", "math.max", "math.min"]
+)

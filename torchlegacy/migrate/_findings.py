@@ -11,7 +11,7 @@ class Finding(NamedTuple):
     file: str
     line: int
     message: str
-    #: Set where the file could not be translated at all.
+    #: Set where the file was left out altogether.
     column: int = 0
 
     def __str__(self) -> str:

@@ -120,7 +120,7 @@ def _base(w: Context, parent: str | None) -> str:
     if parent is None:
         return "lua.Object"
     package, _, name = parent.partition(".")
-    is_ours = package == "nn" and attribute(name) and w.is_closed and w.may_import("nn")
+    is_ours = package == "nn" and attribute(name) and w.may_import("nn")
     return f"{w.imported('nn')}.{name}" if is_ours else f"lua.class_named({parent!r})"
 
 

@@ -23,6 +23,7 @@ _ANY_RESULTS = k.UNKNOWN | k.SEVERAL
 _PATHS = {"math.huge": k.FLOAT, "math.pi": k.FLOAT, "arg": k.TABLE | k.OF_STRINGS}
 _DELEGATES = {"forward": "updateOutput", "backward": "updateGradInput"}
 _INTRUSIVE = frozenset(["pcall", "xpcall", "require", "rawset", "table.insert", "table.remove"])
+_LIBRARY_METHODS = (library.TENSOR_METHODS, library.OBJECT_METHODS, library.STRING_METHODS, library.OTHER_METHODS)
 COMPARISONS = frozenset(["<", "<=", ">", ">=", "==", "~="])
 
 
@@ -37,8 +38,10 @@ class Inference:
         self._readers: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._rules: list[Rule] = []
         self._running: int | None = None
+        self._counts: dict[n.Function | str, int | None] = {}
         self._memo: dict[n.Node, int] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
+        self._opaque |= program.computed_globals
         for nodes in program.nodes.values():
             for node in nodes:
                 self._add_rules(node)
@@ -86,12 +89,28 @@ class Inference:
         if not isinstance(node, n.Call) or not self.results(node) & k.SEVERAL:
             return None
         if not node.method and (function := function_of(node.callee)):
-            counts = {None if self.spreads(each.values) else len(each.values) for each in function.returns}
-            return counts.pop() if len(counts) == 1 and n.always_returns(function.body) else None
+            return self._count_of(function)
+        if (name := call_name(node)) and self._is_own_name(name) and not self.program.callee(node):
+            return self._count_of(name)
         is_library = self.program.callee(node) or (node.method and self._is_library_method(node))
         if is_library and self.kinds(node) == k.TENSOR:
             return 2
         return 2 if is_library and call_name(node) == "gsub" and self.kinds(node) == k.STRING else None
+
+    def _count_of(self, source: n.Function | str) -> int | None:
+        """Of one function, or of all with a name."""
+        if source not in self._counts:
+            functions = self.program.functions[source] if isinstance(source, str) else [source]
+            lists = [each.values for function in functions for each in function.returns]
+            counts = {None if self.spreads(values) else len(values) for values in lists}
+            is_fixed = len(counts) == 1 and all(n.always_returns(function.body) for function in functions)
+            self._counts[source] = counts.pop() if is_fixed and counts.isdisjoint((0, 1)) else None
+        return self._counts[source]
+
+    def _is_own_name(self, name: str) -> bool:
+        """Whether every function of this name is one that the program defines under it."""
+        is_taken = any(name in names for names in _LIBRARY_METHODS) or name in self._opaque
+        return self.program.is_closed and name in self.program.functions and not is_taken
 
     def spreads(self, values: list[n.Expression]) -> bool:
         """Whether the last of the values may be more or fewer than one."""

@@ -128,6 +128,12 @@ OBJECT_METHODS = {
     **_each(UNKNOWN, "index map sort"),
 }
 
+#: More methods of the library's classes, whose names a program might use for functions of its own.
+OTHER_METHODS = _words(
+    "addTime append clear close contains count eq error extend graph help isQuiet join label len log name ne new "
+    "pop plot put quiet render reverse seek set setNames showPlot silent slice style synchronize"
+)
+
 FUNCTIONS = {
     **{f"torch.{name}": kinds for name, kinds in _TENSOR_FUNCTIONS.items()},
     **{f"string.{name}": kinds for name, kinds in STRING_METHODS.items()},

@@ -28,6 +28,8 @@ class Program:
         self.mentions: defaultdict[str, set[str]] = defaultdict(set)
         #: The globals, and the paths such as "torch.foo", that the program assigns.
         self.assigned: set[str] = set()
+        #: The names of the globals and fields that a function assigns. None stands for computed keys.
+        self.changed_by_functions: set[str | None] = set()
         self.strings: set[str] = set()
         #: By the name of the field or the global: the functions defined there, and the calls.
         self.functions: defaultdict[str, list[n.Function]] = defaultdict(list)
@@ -39,16 +41,22 @@ class Program:
         self.methods: dict[n.Function, str] = {}
         #: Each value that is put into a named field of anything but a class or a library.
         self.stores: list[tuple[str, n.Expression]] = []
+        self.computed_globals: set[str] = set()
         self.class_members: set[str] = set()
         self.class_names: set[str] = set()
         self._loaded_words: set[str] = set()
         self._loads_anything = False
         for file, nodes in self.nodes.items():
             self._note_globals(file, nodes)
+            self._note_changes(nodes)
         for nodes in self.nodes.values():
             self._note_fields(nodes)
         self.stored_names = {name for name, _ in self.stores}
         self.method_names = set(self.methods.values())
+        #: The packages that are imported where they are used, in place of each `require`.
+        self.imports = set(library.IMPORTS) if is_closed else set()
+        if any(map(self._seeds_before_loading, self.nodes.values())):
+            self.imports -= {"nn", "nngraph"}
         self.is_reflective = not is_closed or not library.REFLECTION.isdisjoint(self.mentions)
         if not self.is_reflective and not self._loads_anything:
             self._adopt_private_globals()
@@ -78,12 +86,27 @@ class Program:
                 return name if is_ours and self.assigned.isdisjoint(("require", name)) else None
         return None
 
+    def imported_package(self, node: n.Node) -> str | None:
+        package = self.required_package(node)
+        return package if package in self.imports else None
+
     def is_class(self, node: n.Node) -> bool:
         match node:
             case n.Name(_, n.Variable(reassigned=False, value=n.Call() as call)):
                 return self.callee(call) in ("torch.class", "torch.getmetatable")
             case n.Index(n.Name("nn" | "torch" | "optim"), n.Constant(str(name))):
                 return name[:1].isupper() and name not in ("Jacobian", "SparseJacobian")
+        return False
+
+    def _seeds_before_loading(self, nodes: list[n.Node]) -> bool:
+        """Loading nn takes random numbers, which matters if the seed has been set by then."""
+        is_seeded = False
+        for node in nodes:
+            package = self.required_package(node)
+            may_load_nn = package in ("nn", "nngraph") or (not package and self.callee(node) in library.LOADERS)
+            if may_load_nn and (is_seeded or package):
+                return is_seeded
+            is_seeded |= self.callee(node) == "torch.manualSeed"
         return False
 
     def _note_globals(self, file: str, nodes: list[n.Node]) -> None:
@@ -95,6 +118,13 @@ class Program:
             elif isinstance(node, n.Assignment):
                 for at, target in enumerate(node.targets):
                     self._note_target(target, node.values[at] if at < len(node.values) else None)
+
+    def _note_changes(self, nodes: list[n.Node]) -> None:
+        for function in (node for node in nodes if isinstance(node, n.Function) and node.parent):
+            for node in (node for each in function.body for node in n.walk(each, into_functions=False)):
+                for target in node.targets if isinstance(node, n.Assignment) else []:
+                    if isinstance(target, n.Name | n.Index):
+                        self.changed_by_functions.add(target.name)
 
     def _note_target(self, target: n.Expression, value: n.Expression | None) -> None:
         match target:
@@ -117,11 +147,14 @@ class Program:
                     self.stores.append((name, value))
                 case n.Call():
                     not_read.add(node.callee if not node.method else node)
+                    if self.callee(node) == "pcall" and node.arguments:
+                        not_read.add(node.arguments[0] if isinstance(node.arguments[0], n.Name) else node)
+                        self._note_loading(n.Call(node.arguments[0], None, node.arguments[1:]))
                     self._note_call(node)
                 case n.Index(_, n.Constant(str(name))) if node not in not_read:
                     self.read_fields.add(name)
                 case n.Name(name, None) if name in library.LOADERS and node not in not_read:
-                    self._loaded_words.update(*map(words, self.strings))
+                    self._loads_anything = True
 
     def _note_value(self, name: str, value: n.Expression) -> None:
         self.lends_classes |= name == "__index" and self.is_class(value)
@@ -131,6 +164,8 @@ class Program:
     def _note_store(self, target: n.Expression, value: n.Expression) -> None:
         if isinstance(target, n.Name) and target.variable is None:
             self._note_value(target.name, value)
+            if not isinstance(value, n.Function | n.Constant):
+                self.computed_globals.add(target.name)
         if not isinstance(target, n.Index) or target.name is None:
             return
         self._note_value(target.name, value)
@@ -149,7 +184,10 @@ class Program:
             self.lends_classes |= any(map(self.is_class, call.arguments[1:]))
         elif path == "torch.class" and (name := n.text_of(first)):
             self.class_names.add(name)
-        elif path in library.LOADERS:
+        self._note_loading(call)
+
+    def _note_loading(self, call: n.Call) -> None:
+        if self.callee(call) in library.LOADERS:
             texts = [n.text_of(argument) for argument in call.arguments]
             self._loads_anything |= None in texts
             self._loaded_words.update(*(words(text) for text in texts if text))

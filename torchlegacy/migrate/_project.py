@@ -30,18 +30,18 @@ class Migration(NamedTuple):
     texts: dict[str, str]
     findings: list[Finding]
 
-    def write(self, folder: Path | None = None, *, force: bool = False) -> list[Path]:
-        """Writes each `x.py`, or none if one exists."""
-        targets = [(folder or self.root) / Path(file).with_suffix(".py") for file in self.texts]
-        existing = [target for target in targets if os.path.lexists(target)]
-        if existing and not force:
-            others = f" and {len(existing) - 1} more" if len(existing) > 1 else ""
-            raise TorchOSError(f"nothing written, since {existing[0]}{others} would be overwritten; use --force")
-        for target, text in zip(targets, _formatted(list(self.texts.values())), strict=True):
+    def write(self, folder: Path | None = None, *, force: bool = False) -> list[Finding]:
+        """Writes each `x.py`, and reports those that it leaves alone because they exist."""
+        kept = []
+        for file, text in zip(self.texts, _formatted(list(self.texts.values())), strict=True):
+            target = (folder or self.root) / Path(file).with_suffix(".py")
+            if os.path.lexists(target) and not force:
+                kept.append(Finding(file, 1, f"{target} exists; use --force to overwrite it, or -o", 1))
+                continue
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)  # a link must not lead the text elsewhere
             target.write_text(text, encoding="utf-8")
-        return targets
+        return kept
 
 
 def translate(path: Path, library: Library) -> Migration:

@@ -81,8 +81,12 @@ def _problem(program: Program, node: n.Node, modules: set[str], library: Library
             path = f"{package}.{name}"
             is_own = path in program.assigned or path in program.class_names
             if not is_own and (path in _FUNCTION_ADVICE or library.lacks(package, name)):
-                advice = _FUNCTION_ADVICE.get(
-                    path, "define it in the project, or copy it from the package that adds it"
+                advice = (
+                    _ON_THE_CPU
+                    if name.startswith("Cuda")
+                    else _FUNCTION_ADVICE.get(
+                        path, "define it in the project, or copy it from the package that adds it"
+                    )
                 )
                 return f"{path} is not supported: {advice}"
     return None

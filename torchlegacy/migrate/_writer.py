@@ -104,13 +104,15 @@ class Writer(Context):
 
     def _statement(self, statement: n.Statement) -> None:
         match statement:
+            case n.Comment(None) if self.lines and self.lines[-1].text.endswith(":"):
+                pass
             case n.Comment(text) if self.is_closed:
                 self.emit("" if text is None else comment(text))
             case n.Local():
                 _assignments.declare(self, statement)
             case n.Assignment():
                 _assignments.assign(self, statement)
-            case n.Evaluation(call) if self.is_closed and self.program.required_package(call):
+            case n.Evaluation(call) if self.program.imported_package(call):
                 _assignments.require(self, call)
             case n.Evaluation(call):
                 self.emit(self.results(call).text)
