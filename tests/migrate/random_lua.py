@@ -61,7 +61,7 @@ class Generator:
             lambda: f"({inner()} % {self.pick(['2', '5', '-3', '2147483648'])})",
             lambda: f"({inner()} ^ 2)",
             lambda: f"(- {inner()})",
-            lambda: f"#{self.string(depth - 1)}",
+            lambda: f"(#{self.string(depth - 1)})",
             lambda: f"({self.pick(['3', '2.5', '0x2'])!r} {self.pick('+*')} {inner()})",
             lambda: f"({self.anything(depth - 1)} and {inner()} or {inner()})",
             lambda: f"select('#', {self.values(depth - 1) or 'nil'})",

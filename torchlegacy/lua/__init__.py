@@ -28,7 +28,7 @@ from torchlegacy.lua._globals import G
 from torchlegacy.lua._loops import Label, Labels, ipairs, iterate, pairs
 from torchlegacy.lua._loops import counted as range
 from torchlegacy.lua._loops import next_entry as next
-from torchlegacy.lua._objects import class_named, publish, torch_class
+from torchlegacy.lua._objects import class_named, publish, publish_in, torch_class
 from torchlegacy.lua._operators import Number, add, and_, concat, div, eq, mod, mul, neg, or_, pow, sub, text, truthy
 from torchlegacy.lua._operators import length as len
 from torchlegacy.lua._require import include, module, require, torch_include
@@ -82,6 +82,7 @@ __all__ = [
     "pow",
     "print",
     "publish",
+    "publish_in",
     "range",
     "rawequal",
     "rawget",

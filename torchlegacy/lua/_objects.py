@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -28,7 +29,8 @@ def _nil_for_lua(owner: Any, name: str) -> Any:
         reader = reader.f_back
     if LUA_MARK in reader.f_globals and not name.startswith("__"):
         return None
-    return type(owner).__getattribute__(owner, name)
+    cls: Any = type(owner)
+    return cls.__getattribute__(owner, name)
 
 
 class Package(ModuleType):
@@ -77,9 +79,17 @@ def _home(typename: str) -> Any:
 
 def publish(cls: C) -> C:
     """Makes the class "nn.Thing" the field `Thing` of the global `nn`, as `torch.class` does."""
-    typename: str = vars(cls)["_typename"]
-    assign(_home(typename), typename.rpartition(".")[2], cls)
-    return cls
+    return publish_in(_home(vars(cls)["_typename"]))(cls)
+
+
+def publish_in(home: Any) -> Callable[[C], C]:
+    """Makes the class a field of a table of the caller's choice."""
+
+    def store(cls: C) -> C:
+        assign(home, vars(cls)["_typename"].rpartition(".")[2], cls)
+        return cls
+
+    return store
 
 
 def torch_class(name: Any = None, parent: Any = None, module: Any = None, *_: Any) -> Any:

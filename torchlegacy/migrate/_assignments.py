@@ -74,7 +74,9 @@ def _assign_one(w: Context, target: n.Expression, value: n.Expression) -> None:
             with w.suite(f"if {negation(w, left).text}"):
                 w.emit(f"{place(w, target).text} = {w.value(default).text}")
         case _ if isinstance(target, n.Index) and _needs_helper(w, target, value):
-            w.emit(w.helper("assign", target.owner, target.key, value).text)
+            name = w.names.fresh(_function_name(target)) if isinstance(value, n.Function) else None
+            source = w.function(value, name).text if isinstance(value, n.Function) else value
+            w.emit(w.helper("assign", target.owner, target.key, source).text)
         case n.Function():
             name = w.function(value, w.names.fresh(_function_name(target))).text
             w.emit(f"{place(w, target).text} = {name}")

@@ -69,7 +69,7 @@ def write_loop(w: Context, loop: n.Loop) -> None:
     breaks = [statement for statement in own if isinstance(statement, n.Break)]
     # The loop that a jump backwards makes would take Python's `break` and `continue` for itself.
     has_inner_loop = any(isinstance(statement, n.Label) and statement.is_behind_a_jump for statement in own)
-    last = (n.code(loop.body) or [None])[-1]
+    last = n.last_statement(loop.body)
     if isinstance(last, n.Label) and not has_inner_loop and not isinstance(loop, n.Repeat):
         jumps = {node for node in n.walk(loop) if isinstance(node, n.Goto) and node.label is last}
         if jumps <= set(own):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchlegacy.migrate import _kinds as k
 from torchlegacy.migrate import _library as library
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._access import attribute
@@ -87,13 +88,15 @@ def _body(w: Context, function: n.Function) -> None:
 def write_class(w: Context, block: n.Block, at: int) -> int:
     """Writes the class that starts here, with the methods that follow. Returns how many statements that took."""
     match block[at]:
-        case n.Local([variable, *rest], [n.Call(_, None, [n.Constant(str(typename)), *parents]) as call]) if (
-            w.program.callee(call) == "torch.class" and len(rest) < 2 and len(parents) < 2
+        case n.Local([variable, *rest], [n.Call(_, None, [n.Constant(str(typename)), *others]) as call]) if (
+            w.program.callee(call) == "torch.class" and len(rest) < 2
         ):
-            parent = n.text_of(parents[0]) if parents else None
+            parent = n.text_of(others[0]) if others else None
+            homes = others[1:] if parent else others
         case _:
             return 0
-    if variable.loop_depth or variable.reassigned or (parents and parent is None):
+    is_home_plain = len(homes) < 2 and all(isinstance(home, n.Name) and w.is_a(home, k.TABLES) for home in homes)
+    if variable.loop_depth or variable.reassigned or not is_home_plain:
         return 0
     members, ahead = _members(w, variable, block, at + 1)
     base = _base(w, parent)
@@ -101,7 +104,7 @@ def write_class(w: Context, block: n.Block, at: int) -> int:
     w.origin = call.line
     if rest:
         w.emit(f"{rest[0].python} = {base if parent else None}")
-    w.emit("@lua.publish")
+    w.emit("@" + (w.helper("publish_in", *homes).text if homes else "lua.publish"))
     with w.suite(f"class {variable.python}({base}, typename={typename!r})"):
         for statement in members:
             if isinstance(statement, n.Assignment):

@@ -150,7 +150,7 @@ class Inference:
             case n.Local(variables, values):
                 for at, variable in enumerate(variables):
                     self._flow(variable, partial(self._nth, values, at))
-            case n.Assignment(targets, values):
+            case n.Assignment(targets, values) if values[0] not in self.program.methods:
                 for at, target in enumerate(targets):
                     self._store(target, partial(self._nth, values, at))
             case n.CountedFor(_, variable, bounds):
@@ -324,7 +324,7 @@ class Inference:
             return self._item(self.kinds(arguments[0])) | k.SEVERAL
         if path and (known := library.function_result(path)):
             return self._reduced(call, path.removeprefix("torch."), arguments[1:], known, is_method=False)
-        name = call_name(call)
+        name = call_name(call) or ""
         if not self.program.is_closed:
             return _ANY_RESULTS
         if isinstance(call.callee, n.Call) and self.kinds(call.callee) == k.OBJECT and len(arguments) < 2:

@@ -46,7 +46,7 @@ BASE_FUNCTIONS = _words(
 )
 LOADERS = _words("require dofile loadfile include paths.dofile torch.include")
 #: With these, a global may be reached without being named.
-REFLECTION = _words("_G getfenv setfenv module load loadstring debug package")
+REFLECTION = _words("_G getfenv setfenv module load loadstring")
 
 _TEXTS = TABLE | OF_STRINGS
 STRING_METHODS = {

@@ -268,7 +268,7 @@ def _branches(kind: type[Node]) -> tuple[str, ...]:
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for name in _branches(node.__class__):
+    for name in _branches(node.__class__):  # type: ignore[arg-type]
         child = getattr(node, name)
         if isinstance(child, list):
             found += child
@@ -293,7 +293,7 @@ def text_of(node: Node | None) -> str | None:
 
 def number_of(node: Node | None) -> float | None:
     is_number = isinstance(node, Constant) and type(node.value) in (int, float)
-    return node.value if is_number else None  # type: ignore[union-attr, return-value]
+    return node.value if is_number else None  # type: ignore[union-attr]
 
 
 def is_open(values: list[Expression]) -> bool:
@@ -301,12 +301,12 @@ def is_open(values: list[Expression]) -> bool:
     return bool(values) and isinstance(values[-1], Call | Vararg)
 
 
-def code(block: Block) -> Block:
-    return [statement for statement in block if not isinstance(statement, Comment)]
+def last_statement(block: Block) -> Statement | None:
+    return next((statement for statement in reversed(block) if not isinstance(statement, Comment)), None)
 
 
 def always_returns(block: Block) -> bool:
-    last = (code(block) or [None])[-1]
+    last = last_statement(block)
     if isinstance(last, If):
         return last.branches[-1].condition is None and all(always_returns(branch.body) for branch in last.branches)
     return isinstance(last, Return) or (isinstance(last, Do) and always_returns(last.body))

@@ -48,9 +48,9 @@ class Program:
         self._loads_anything = False
         for file, nodes in self.nodes.items():
             self._note_globals(file, nodes)
-            self._note_changes(nodes)
         for nodes in self.nodes.values():
             self._note_fields(nodes)
+            self._note_changes(nodes)
         self.stored_names = {name for name, _ in self.stores}
         self.method_names = set(self.methods.values())
         #: The packages that are imported where they are used, in place of each `require`.
@@ -120,7 +120,10 @@ class Program:
                     self._note_target(target, node.values[at] if at < len(node.values) else None)
 
     def _note_changes(self, nodes: list[n.Node]) -> None:
-        for function in (node for node in nodes if isinstance(node, n.Function) and node.parent):
+        for function in nodes:
+            # A constructor sets up an object that nothing else holds yet.
+            if not isinstance(function, n.Function) or not function.parent or self.methods.get(function) == "__init":
+                continue
             for node in (node for each in function.body for node in n.walk(each, into_functions=False)):
                 for target in node.targets if isinstance(node, n.Assignment) else []:
                     if isinstance(target, n.Name | n.Index):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from torchlegacy._base.errors import TorchOSError, TorchValueError
 from torchlegacy.migrate._findings import Finding, LuaSyntaxError
 from torchlegacy.migrate._inference import Inference
+from torchlegacy.migrate._nodes import Function
 from torchlegacy.migrate._program import Program
 from torchlegacy.migrate._report import Library, unsupported
 from torchlegacy.migrate._translation import compiled, read, room_to_recurse
@@ -56,7 +57,9 @@ def translate(path: Path, library: Library) -> Migration:
         together = _companions(root, path.name, path.read_bytes())
     if not wanted:
         raise TorchValueError(f"there is no .lua file in {path}")
-    chunks, texts, findings = {}, {}, []
+    chunks: dict[str, Function] = {}
+    texts: dict[str, str] = {}
+    findings: list[Finding] = []
 
     def attempt(file: str, step: Callable[[str], None]) -> None:
         try:

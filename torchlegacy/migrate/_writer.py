@@ -140,7 +140,7 @@ class Writer(Context):
     def _return(self, statement: n.Return, values: str) -> None:
         if self.current.parent:
             self.emit(f"return {values}")
-        elif n.code(self.current.body)[-1] is not statement:
+        elif n.last_statement(self.current.body) is not statement:
             self.emit(f"lua.leave(({values}))")
         elif values:
             self.emit(f"EXPORT = {values}")

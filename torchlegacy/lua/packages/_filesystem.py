@@ -7,10 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import torchlegacy
 from torchlegacy.lua.library._arguments import Failure, failure
 
-_OUR_FOLDER = os.path.dirname(torchlegacy.__file__) + os.sep
+_OUR_FOLDER = __file__.removesuffix(os.path.join("lua", "packages", "_filesystem.py"))
 
 
 def attempt(action: Callable[..., object], *arguments: Any, name: str | None = None) -> bool | Failure:
