@@ -32,7 +32,8 @@ cdef int append_dim(Layout* layout, Py_ssize_t size, Py_ssize_t stride) except -
 
 cdef inline int check_dim(TensorBase x, Py_ssize_t dim) except -1:
     if not 0 <= dim < x.layout.ndim:
-        raise TorchIndexError(f"dimension {dim + 1} is out of range for a tensor of size {size_text(x)}")
+        hint = " (dimensions count from 1)" if dim == -1 else ""
+        raise TorchIndexError(f"dimension {dim + 1} is out of range for a tensor of size {size_text(x)}{hint}")
     return 0
 
 
@@ -141,7 +142,9 @@ def narrow(TensorBase x not None, Py_ssize_t dim, Py_ssize_t start, Py_ssize_t s
 
 
 def select(TensorBase x not None, Py_ssize_t dim, Py_ssize_t position):
-    """The slice at `position`; of a vector, the number there."""
+    """The slice at `position`; of a vector, the number there, along any dimension, as in Torch7."""
+    if x.layout.ndim == 1 and dim > 0:
+        dim = 0
     check_dim(x, dim)
     cdef Layout layout
     copy_layout(&layout, &x.layout)

@@ -117,7 +117,7 @@ declare_method(
 declare_method(
     "select",
     "A view of one slice, without that dimension; of a vector, the number.",
-    _form("x, dim: dim, index: position", views.select, "Any"),
+    _form("x, dim: position, index: position", views.select, "Any"),
 )
 declare_method(
     "sub",
