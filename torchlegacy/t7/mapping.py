@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import weakref
+from contextlib import suppress
 from typing import Any
 
 from torchlegacy._base.errors import TorchValueError
@@ -14,7 +16,7 @@ from torchlegacy.t7.format import system_error
 def map_file(storage: Any, filename: str, shared: bool, size: int, shared_memory: bool) -> None:
     """Maps `size` elements, or with 0 the whole file. Only a shared mapping writes back, and makes or extends the file.
 
-    With `shared_memory`, the name is that of a POSIX shared memory object.
+    With `shared_memory`, the name is that of a POSIX shared memory object, which loses it when the storage goes.
     """
     import mmap
 
@@ -34,8 +36,18 @@ def map_file(storage: Any, filename: str, shared: bool, size: int, shared_memory
                     raise TorchValueError(f"cannot map {size} elements of {path!r}, which holds {held}")
                 os.ftruncate(descriptor, size * itemsize)
             if length := (size or held) * itemsize:
-                borrow(storage, mmap.mmap(descriptor, length, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY))
+                memory = mmap.mmap(descriptor, length, access=mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY)
+                borrow(storage, memory)
+                if shared and shared_memory:
+                    weakref.finalize(memory, _release_name, path, os.getpid())
         finally:
             os.close(descriptor)
     except OSError as error:
         raise system_error(f"cannot map {path!r}", error) from None
+
+
+def _release_name(path: str, owner: int) -> None:
+    # A forked child shares the memory, and must not take its name away by ending.
+    if os.getpid() == owner:
+        with suppress(OSError):
+            os.unlink(path)
