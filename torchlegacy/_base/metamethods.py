@@ -42,6 +42,14 @@ class TorchClass(type):
             super().__setattr__(attribute, translated)
 
 
+def set_class_field(cls: type, name: str, value: Any) -> None:
+    """Assigns as to a TorchClass, which the classes of tensors and storages are not."""
+    is_operator = name in _METAMETHODS or name in _METAMETHODS.values()
+    translated = _translate(cls, name, value) if is_operator and not isinstance(cls, TorchClass) else {name: value}
+    for attribute, method in translated.items():
+        setattr(cls, attribute, method)
+
+
 def _translate(cls: type, name: str, value: Any) -> dict[str, Any]:
     if name == "__init":
         return {"__init__": _without_result(value)}

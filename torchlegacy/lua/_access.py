@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import MethodType
 from typing import Any
 
+from torchlegacy._base.metamethods import set_class_field
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, raw_set
@@ -55,7 +56,9 @@ def assign(owner: Any, key: Any, value: Any) -> None:
         owner[key] = value
     elif value is None and isinstance(owner, TorchObject) and hasattr(type(owner), python_name(key)):
         vars(owner).pop(python_name(key), None)
-    elif isinstance(owner, type) or not hasattr(type(owner), "__setitem__"):
+    elif isinstance(owner, type):
+        set_class_field(owner, python_name(key), value)
+    elif not hasattr(type(owner), "__setitem__"):
         _check_indexable(owner, key)
         setattr(owner, python_name(key), value)
     else:

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from torchlegacy._base.arity import LUA_MARK
+from torchlegacy._base.metamethods import set_class_field
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metamethod, metatable_of, raw_length, raw_set, set_metatable
@@ -106,6 +107,8 @@ def rawset(table: Any = None, key: Any = None, value: Any = None, *_: Any) -> An
         raw_set(table, key, value)
     elif isinstance(table, TorchObject):
         TorchObject.__setstate__(table, {key: value})
+    elif isinstance(table, type):
+        set_class_field(table, python_name(key), value)
     elif lua_type(table) == "table":
         setattr(table, python_name(key), value)
     else:
