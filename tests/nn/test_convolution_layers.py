@@ -192,3 +192,10 @@ def test_random_tables_deal_distinct_planes():
     table = np.asarray(nn.tables.random(7, 5, 3)).reshape(5, 3, 2)
     assert (table[..., 1] == np.arange(1, 6)[:, None]).all()
     assert len(set(table[:2, :, 0].flat)) == len(set(table[2:4, :, 0].flat)) == 6
+
+
+def test_a_local_convolution_reads_its_weights_by_its_fields():
+    module, input = nn.SpatialConvolutionLocal(2, 3, 4, 3, 2, 1), torch.rand(2, 3, 4)
+    expected = module.forward(input).clone()
+    module.weight.resize(3, 3, 2, 3, 2, 1)
+    assert module.forward(input).equal(expected)

@@ -257,6 +257,14 @@ class SpatialConvolutionLocal(ImageConvolution):
     def _settings(self) -> tuple[Any, ...]:
         return *super()._settings(), self.iW, self.iH, self.oW, self.oH
 
+    def _call(self, name: str, buffers: int, tensors: tuple[Any, ...], settings: tuple[Any, ...]) -> None:
+        # The fields say how the weights are laid out, whatever sizes a script has given them.
+        shape = self.oH, self.oW, self.nOutputPlane, self.nInputPlane, self.kH, self.kW
+        weights = [
+            x for x in (self.weight, self.gradWeight) if x and x._count == math.prod(shape) and x._shape != shape
+        ]
+        super()._call(name, buffers, tuple(x.view(*shape) if x in weights else x for x in tensors), settings)
+
     def _details(self) -> list[str]:
         return [self._joined("i", "x"), *super()._details()]
 

@@ -217,5 +217,10 @@ class SparseInputJacobian(DenseJacobian):
         return gradient[1].select(2, 2).index(1, input.select(2, 1).long()) if len(gradient) else input.new()
 
 
-Jacobian = DenseJacobian()
-SparseJacobian = SparseInputJacobian()
+def _as_functions(checks: DenseJacobian) -> Any:
+    """In Lua they are the fields of a table, and take no `self`."""
+    return Table(**{name: getattr(checks, name) for name in dir(checks) if not name.startswith("_")})
+
+
+Jacobian = _as_functions(DenseJacobian())
+SparseJacobian = _as_functions(SparseInputJacobian())

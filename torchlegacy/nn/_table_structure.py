@@ -184,6 +184,10 @@ class NarrowTable(Rearranging):
         return self.gradInput
 
 
+def _as_lists(value: Any) -> Any:
+    return [*map(_as_lists, value)] if isinstance(value, Table) else value
+
+
 class FlattenTable(Rearranging):
     """The tensors of nested tables in one table, depth first."""
 
@@ -200,10 +204,10 @@ class FlattenTable(Rearranging):
             leaves.append(value)
             return len(leaves)
 
-        self.input_map = number(as_items(self, input))
+        input_map = number(as_items(self, input))
         # Whoever holds an earlier output keeps it as it was.
-        if [*map(id, self.output)] != [*map(id, leaves)]:
-            self.output = Table(*leaves)
+        if [*map(id, self.output)] != [*map(id, leaves)] or _as_lists(input_map) != _as_lists(self.input_map):
+            self.output, self.input_map = Table(*leaves), input_map
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
