@@ -12,7 +12,7 @@ from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import lua_type
 from torchlegacy.lua.library import coroutine, io, os
 
-READ = "function(s, ...) local f = io.tmpfile():write(s); f:seek('set'); return {f:read(...)}, f:seek() end"
+READ = "function(s, ...) local f = io.tmpfile(); f:write(s); f:seek('set'); return {f:read(...)}, f:seek() end"
 PIECES = ["12", "-3.5", "1e2", "0x1F", " ", "\n", "\r\n", "word", "é", "\udcff"]
 
 

@@ -41,7 +41,8 @@ def _missing_attribute(name: str) -> NoReturn:
     raise AttributeError(f"module {NAMESPACE.package!r} has no attribute {name!r}")
 
 
-vars(importlib.import_module(NAMESPACE.package))["__getattr__"] = _missing_attribute
+_PACKAGE = importlib.import_module(NAMESPACE.package)
+vars(_PACKAGE)["__getattr__"] = _missing_attribute
 
 for _owner in (Tensor, Storage):
     setattr(_owner, "cdata", property(lambda x: _refuse(x._typename, "cdata")))  # noqa: B010
@@ -56,7 +57,7 @@ for _owner in (Tensor, Storage):
 NAMESPACE.declare(
     "setheaptracking",
     "Does nothing: memory is freed as soon as nothing refers to it.",
-    Form("enabled: boolean", lambda enabled: None),
+    Form("enabled: boolean", lambda enabled: setattr(_PACKAGE, "_heaptracking", enabled)),
 )
 
 

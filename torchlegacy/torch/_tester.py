@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from torchlegacy._base import arity, patterns
+from torchlegacy._base import patterns
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
@@ -20,6 +21,7 @@ from torchlegacy.torch._equality import Verdict, compare, compare_tensors, is_sa
 Test = Callable[[], object]
 
 _WIDTH = 80
+_LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FIXTURES = ("_setUp", "_tearDown")
 
 
@@ -180,7 +182,7 @@ class Tester(TorchObject):
         import traceback
 
         self._counts[outcome][self._current] += 1
-        caller = [frame for frame in traceback.extract_stack() if frame.filename not in (__file__, arity.__file__)][-1:]
+        caller = [frame for frame in traceback.extract_stack() if not frame.filename.startswith(_LIBRARY)][-1:]
         place = "".join(traceback.format_list(caller)).rstrip()
         append(notes, "\n".join(filter(None, (self._current, text, place))))
 
@@ -277,12 +279,11 @@ class Tester(TorchObject):
         error = _raised_by(function)
         return self._check(error is None, message, f"ERROR violation: err={to_string(error)}")
 
-    def assertErrorObj(
-        self, function: Test, accepts: Callable[[Exception], object], message: str | None = None
-    ) -> bool:
-        """The function raises an exception for which `accepts` is true."""
+    def assertErrorObj(self, function: Test, accepts: Callable[[Any], object], message: str | None = None) -> bool:
+        """The function raises an error, and `accepts` is true of its text, or of the value given to Lua's `error`."""
         error = _raised_by(function)
-        return self._check(error is not None and accepts(error), message, f"ERROR violation: err={to_string(error)}")
+        verdict = error is not None and accepts(getattr(error, "value", str(error)))
+        return self._check(verdict, message, f"ERROR violation: err={to_string(error)}")
 
     def assertError(self, function: Test, message: str | None = None) -> bool:
         return self.assertErrorObj(function, lambda error: True, message)
@@ -328,5 +329,6 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _write(text: str) -> None:
-    sys.stdout.write(text)
+    # A Lua script silences or captures the report by replacing `io.write`.
+    getattr(sys.modules.get("torchlegacy.lua.library.io"), "write", sys.stdout.write)(text)
     sys.stdout.flush()

@@ -6,13 +6,15 @@ import sys
 from itertools import islice
 from typing import Any
 
-from torchlegacy._base.table import Table, set_metatable
+from torchlegacy._base import registry
+from torchlegacy._base.table import Table, raw_set, set_metatable
 from torchlegacy.lua._base_functions import raising_places
+from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame, lua_frames, traceback_text
 from torchlegacy.lua._values import get_metatable
 from torchlegacy.lua.library._arguments import check_integer, check_table
 
-__all__ = ["getinfo", "getmetatable", "setmetatable", "traceback"]
+__all__ = ["getinfo", "getmetatable", "getregistry", "setmetatable", "traceback"]
 
 
 def traceback(message: Any = None, level: Any = None, *_: Any) -> Any:
@@ -51,3 +53,22 @@ def getmetatable(value: Any = None, *_: Any) -> Any:
 def setmetatable(table: Any = None, metatable: Any = None, *_: Any) -> Any:
     set_metatable(check_table(table, 1, "setmetatable"), metatable)
     return table
+
+
+def _registered(table: Table, key: Any) -> Any:
+    return registry.find_class(key) if isinstance(key, str) else None
+
+
+def _register(table: Table, key: Any, value: Any) -> None:
+    if key is None:
+        raise LuaError("table index is nil")
+    raw_set(table, key, value)
+
+
+_REGISTRY = Table()
+set_metatable(_REGISTRY, Table(__index=_registered, __newindex=_register))
+
+
+def getregistry(*_: Any) -> Table:
+    """Has Torch's classes by name. Scripts remove one to define it again, which here needs no removing."""
+    return _REGISTRY
