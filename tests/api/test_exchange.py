@@ -144,3 +144,11 @@ def test_numpy_functions_that_share_a_name_with_a_method():
     assert np.squeeze(x).shape == (2, 3)
     assert np.concatenate([x, x]).shape == (2, 2, 3)
     assert np.sum(x, axis=(0, 1)).tolist() == [5, 7, 9]
+
+
+def test_data_pointers_are_told_apart_by_the_address_that_they_hold():
+    x, y = torch.zeros(4), torch.zeros(4)
+    first, again, other = x.data(), x.storage().data(), y.data()
+    assert torch.pointer(first) == torch.pointer(again) == torch.data(x, True) != torch.pointer(other)
+    assert first == again != other
+    assert first + 2 == x.narrow(1, 3, 2).data()

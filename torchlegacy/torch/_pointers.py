@@ -50,6 +50,12 @@ class Pointer:
             return (self._address() - other._address()) // ctypes.sizeof(self._type_)
         return self + -_whole(other)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pointer) and self._address() == other._address()
+
+    def __hash__(self) -> int:
+        return self._address()
+
     def __bool__(self) -> bool:
         return True
 
