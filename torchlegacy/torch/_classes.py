@@ -136,10 +136,10 @@ def isequal(a: object, b: object) -> bool:
 
 
 @publish
-def pointer(value: object) -> int:
+def pointer(value: Any) -> int:
     """A number that tells this object from all others that are alive. Of `x.data()`, the address that it holds."""
-    if address := getattr(type(value), "_address", None):
-        return int(address(value))
+    if getattr(value.__class__, "_lua_type", None) == "cdata":
+        return int(value._address())
     if not _has_identity(value):
         raise TorchTypeError(f"expected an object or a table, got {registry.type_of(value)}", function="pointer")
     return id(value)
