@@ -128,7 +128,7 @@ def test_an_unknown_class_is_named_as_text(model, tmp_path, capsys):
 )
 def test_a_missing_extra(model, package, out, tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
-    assert "pip install 'torchlegacy[export]'" in refusal(capsys, "model.t7", out, "--input-size", "1x4")
+    assert f"pip install {package.partition('.')[0]}" in refusal(capsys, "model.t7", out, "--input-size", "1x4")
     assert not (tmp_path / out).exists()
 
 

@@ -31,4 +31,4 @@ def extra(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError:
         package = name.partition(".")[0]
-        raise MissingExtraError(f"this needs the package {package}: pip install 'torchlegacy[export]'") from None
+        raise MissingExtraError(f"this needs the package {package}: pip install {package}") from None

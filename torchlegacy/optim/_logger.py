@@ -113,7 +113,7 @@ class Logger(TorchObject):
             from matplotlib.figure import Figure
         except ImportError:
             if not self.warned:
-                print("<Logger> warning: cannot plot without matplotlib; pip install 'torchlegacy[plot]'")
+                print("<Logger> warning: cannot plot without matplotlib; pip install matplotlib")
             self.warned = True
             return
         if keys and self.epsfile:
