@@ -45,6 +45,13 @@ def run(source):
             " ffi.copy(p, 'ab'); p[0] = 65; return ffi.string(p)",
             "Ab",
         ),
+        ("local text = '%d of %s' % {1, 'a'}; return text .. ('%.1f' % 2):len() .. '$x' % {x = 3}", "1 of a33"),
+        ("return '7' % 4 .. text.indent(text.dedent('  a\\n   b'), 1)", "3 a\n  b\n"),
+        (
+            "local P = class(class.properties); function P:get_x() return self._y + 1 end; "
+            "local p = P(); p._y = 1; return p.x + p.y",
+            3,
+        ),
         ("arg = {'-n', '3'}; return lapp[[ -n (default 1) ]].n", 3),
     ],
 )

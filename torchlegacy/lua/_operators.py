@@ -15,7 +15,7 @@ from torchlegacy._base.spelling import decode, encode, format_number
 from torchlegacy._base.table import Table, metamethod
 from torchlegacy._kernels.classes import Tensor
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import first, lua_type, tonumber
+from torchlegacy.lua._values import STRING_METATABLE, first, lua_type, tonumber
 from torchlegacy.lua.library._format import format as format_in_lua
 
 _NUMBERS = frozenset([int, float])
@@ -45,6 +45,8 @@ def _general(on_numbers: Callable[[Any, Any], Any], on_objects: Callable[[Any, A
     x, y = tonumber(a), tonumber(b)
     if x is not None and y is not None:
         return on_numbers(*(value if type(value) is int else float(value) for value in (x, y)))
+    if type(a) is str and (handler := STRING_METATABLE[f"__{on_numbers.__name__}"]):
+        return first(handler(a, b))
     if isinstance(a, Table) or isinstance(b, Table):
         # Python would let a string take `"x" % t` and `"x" * t` for itself.
         for operand in (a, b):

@@ -29,6 +29,7 @@ _LIBRARIES |= {"string": string, "table": table, "torch": torch}
 _ON_DEMAND = {
     **{name: name for name in ("paths", "sys", "xlua", "lfs", "dok")},
     **dict.fromkeys(["path", "dir", "file", "stringx", "tablex", "utils", "lapp", "pretty", "List"], "trepl"),
+    **dict.fromkeys(["class", "text", "import"], "trepl"),
     **dict.fromkeys(["xprint", "xerror", "xrequire", "print_old", "print_new", "setprintlevel"], "trepl"),
 }
 #: Migrated files import these in place of requiring them.
@@ -56,6 +57,7 @@ def _prepare() -> None:
     for name, library in {**_LIBRARIES, "package": _require.package, "_G": G}.items():
         G[name] = _require.loaded[name] = as_package(library)
     STRING_METATABLE["__index"] = string
+    STRING_METATABLE["__mod"] = lambda *operands: _require.require("pl.text").formatted(*operands)
     functions = {
         "assert": base.assert_,
         "ipairs": _loops.ipairs_state,

@@ -268,7 +268,9 @@ class Inference:
             case n.Unary(operator, operand):
                 return self._arithmetic(operator, self.kinds(operand), k.INT)
             case n.Binary(operator, left, right):
-                return self._binary(operator, self.kinds(left), self.kinds(right))
+                # Under `th`, `%` formats a string.
+                text = self.kinds(left) & k.STRING if operator == "%" else 0
+                return self._binary(operator, self.kinds(left), self.kinds(right)) | text
         return _ANY_RESULTS if isinstance(node, n.Vararg) else k.UNKNOWN
 
     def _place(self, node: n.Name | n.Index) -> int:

@@ -1,7 +1,7 @@
 """The common parts of Penlight. Requiring `pl` makes a global of each."""
 
 from torchlegacy.lua.packages import lfs
-from torchlegacy.lua.packages.pl import List, class_, dir, file, lapp, path, pretty, stringx, tablex, utils
+from torchlegacy.lua.packages.pl import List, class_, dir, file, lapp, path, pretty, stringx, tablex, text, utils
 
 EXPORT = True
 GLOBALS = {
@@ -15,5 +15,6 @@ GLOBALS = {
     "pretty": pretty,
     "stringx": stringx,
     "tablex": tablex,
+    "text": text,
     "utils": utils,
 }

@@ -84,7 +84,23 @@ def _define(name: str, *arguments: Any) -> Table:
     return cls
 
 
-EXPORT = Table()
+def _use_properties(cls: Table, *_: Any) -> None:
+    def read(instance: Table, key: Any) -> Any:
+        if cls[key] is not None or not isinstance(key, str):
+            return cls[key]
+        getter = raw_get(cls, f"get_{key}")
+        return first_result(getter, instance) if getter else raw_get(instance, f"_{key}")
+
+    def write(instance: Table, key: Any, value: Any) -> None:
+        if setter := cls[f"set_{key}"]:
+            call(setter, instance, value)
+        else:
+            raw_set(instance, key, value)
+
+    cls["__index"], cls["__newindex"] = read, write
+
+
+EXPORT = Table(properties=new_class(Table(_class_init=_use_properties)))
 set_metatable(
     EXPORT,
     Table(__call=lambda _, *arguments: new_class(*arguments), __index=lambda _, name: partial(_define, name)),
