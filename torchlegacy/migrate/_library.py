@@ -128,10 +128,26 @@ OBJECT_METHODS = {
     **_each(UNKNOWN, "index map sort"),
 }
 
-#: More methods of the library's classes, whose names a program might use for functions of its own.
+#: The other methods of the library's classes, whose names a program might use for functions of its own.
 OTHER_METHODS = _words(
-    "addTime append clear close contains count eq error extend graph help isQuiet join label len log name ne new "
-    "pop plot put quiet render reverse seek set setNames showPlot silent slice style synchronize"
+    "accUpdateOnly addTime append applyToModules argument assert assertError assertErrorMsg assertErrorObj "
+    "assertErrorPattern assertGeneralEq assertGeneralNe assertNoError assertTableEq assertTableNe assertTensorEq "
+    "assertTensorNe assertalmosteq asserteq assertge assertgt assertle assertlt assertne autoSpacing b "
+    "backCompatibility bf bfs bigEndianEncoding bitand bitor bitxor bt buildConverter cbitand cbitor cbitxor "
+    "checkInputDim clear clearError clip close clshift contains count crshift decayParameters decorate default "
+    "defaultAccUpdateGradParameters dfs digamma dirichlet_grad disable display empty eq erfinv error extend farFrr "
+    "fastest findAxis fixPoolingRegions flatten flattenParameters free fromLinear getPredictions getTopPrediction "
+    "graph graphNodeAttributes graphNodeName hasCycle hasError help initFromWeight initKmeansPlus initRandom "
+    "isAutoSpacing isBigEndianCPU isBinary isLittleEndianCPU isQuiet isReadable isReferenced isTensor isWritable "
+    "isWritableObject join label leaves len lgamma littleEndianEncoding log longSize lshift makeInputContiguous match "
+    "name nativeEndianEncoding ne new newId noAutoSpacing noBuffer pedantic permuteIn permuteOut plot polygamma pop "
+    "put quiet real recursiveIsNaN referenced render resetInit resetMode resetPartition resetSize retain "
+    "rethrowErrors reverse roots rshift runForwardFunction scaleGradByFreq seek seekEnd set setCountExcludePad "
+    "setCountIncludePad setDevice setEarlyAbort setLambda setMaxNorm setMode setNames setNormType setPadding "
+    "setParams setPartition setRethrowErrors setSize setSummaryOnly setlogscale setp setvbuf "
+    "sharedAccUpdateGradParameters showPlot silent slice style syncParameters synchronize threads toLinear todot "
+    "topsort trigamma updateAddBuffer updateWeight updateWeightMatrix validateParameters writeBool writeByte "
+    "writeChar writeDouble writeFloat writeInt writeLong writeShort writeString"
 )
 
 FUNCTIONS = {

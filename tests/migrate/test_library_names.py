@@ -1,0 +1,32 @@
+"""The translator imports nothing of the numeric library, so its lists of names are held against it here."""
+
+import subprocess
+import sys
+
+# In a process of its own, where no other test has added classes or methods.
+LIST_UNKNOWN = """
+from torchlegacy import cudnn, nn, nngraph, optim, torch
+from torchlegacy._base import registry, spelling
+from torchlegacy.lua.library._files import File
+from torchlegacy.migrate._library import OBJECT_METHODS, OTHER_METHODS, TENSOR_METHODS
+
+classes = [*registry._classes.values(), File]
+names = {name for cls in classes for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name, None))}
+print(*sorted({*map(spelling.lua_name, names)} - {*OBJECT_METHODS, *OTHER_METHODS, *TENSOR_METHODS}))
+"""
+
+
+def test_every_method_of_the_library_is_known():
+    assert subprocess.check_output([sys.executable, "-c", LIST_UNKNOWN], text=True).split() == []
+
+
+def test_a_table_may_have_a_function_named_like_a_method(project):
+    project.write(
+        "main.lua",
+        """local tester
+        local tests = {}
+        function tests.asserteq() return tester:asserteq(1, 1) end
+        tester = ({torch.Tester()})[1]
+        print(tests.asserteq())""",
+    )
+    assert project.printed_both_ways() == "true\n"
