@@ -67,11 +67,14 @@ def assign(owner: Any, key: Any, value: Any) -> None:
 
 def invoke(owner: Any, name: str, *arguments: Any) -> Any:
     """`owner:name(arguments)`, on an object, a table or a string."""
+    if type(owner) is not Table:
+        method = getattr(owner, name, None)
+        if type(method) is MethodType and method.__self__ is owner:
+            return method(*arguments)
     method = field(owner, name)
     if method is None:
         raise LuaError(f"attempt to call method '{name}' (a nil value)")
-    is_bound = type(method) is MethodType and method.__self__ is owner
-    return method(*arguments) if is_bound else method(owner, *arguments)
+    return method(owner, *arguments)
 
 
 def take(count: int, results: Any) -> tuple[Any, ...]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from torchlegacy._base.arity import fitted
 from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.registry import find_class
 from torchlegacy._base.spelling import encode, format_number, lua_name, parse_number
 from torchlegacy._base.table import Table, is_table, metamethod, metatable_of, pairs
-from torchlegacy._kernels.classes import Storage, Tensor
 from torchlegacy.lua._errors import LuaError
 
 _TYPES = {type(None): "nil", bool: "boolean", int: "number", float: "number", str: "string", Table: "table"}
@@ -104,7 +104,7 @@ def unbound(owner: object, value: Any) -> Any:
     if type(value) is not MethodType or value.__self__ is not owner:
         return value
     # Any other object, such as `nn.Jacobian`, stands for a table of plain functions.
-    return value.__func__ if isinstance(owner, TorchObject | Tensor | Storage) or hasattr(owner, "_lua_type") else value
+    return value.__func__ if hasattr(owner, "_lua_type") or find_class(getattr(owner, "_typename", "")) else value
 
 
 def entries(value: Any) -> list[tuple[Any, Any]]:

@@ -17,7 +17,7 @@ from torchlegacy.migrate._inference import Inference
 from torchlegacy.migrate._nodes import Function
 from torchlegacy.migrate._program import Program
 from torchlegacy.migrate._report import Library, unsupported
-from torchlegacy.migrate._translation import compiled, read, room_to_recurse
+from torchlegacy.migrate._translation import compiled, read, room_for_trees
 from torchlegacy.migrate._writer import Writer
 
 _DEPENDENCIES = frozenset(["torchlegacy", "numpy", "scipy", "PIL", "rich", "threadpoolctl", "tree_sitter", "torch"])
@@ -74,12 +74,12 @@ def translate(path: Path, library: Library) -> Migration:
 
     def write(file: str) -> None:
         lines = Writer(chunks[file], types).write(hides_modules=Path(file).parent in hiding)
-        compiled(lines, file)
+        compiled(lines, file, cites_lua=False)
         texts[file] = "".join(line.text + "\n" for line in lines)
 
     modules = sys.stdlib_module_names | _DEPENDENCIES
     hiding = {Path(file).parent for file in together if Path(file).stem in modules}
-    with room_to_recurse():
+    with room_for_trees():
         for file in together:
             attempt(file, parse)
         types = Inference(Program(chunks, is_closed=True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import sys
 import warnings
 from collections.abc import Iterator
@@ -20,14 +21,17 @@ from torchlegacy.migrate._writer import Writer
 
 
 @contextmanager
-def room_to_recurse() -> Iterator[None]:
-    """Each stage takes a few frames for each level of the tree."""
-    limit = sys.getrecursionlimit()
+def room_for_trees() -> Iterator[None]:
+    """Each stage takes a few frames for each level of the tree, and makes many objects but no garbage."""
+    limit, collects = sys.getrecursionlimit(), gc.isenabled()
+    gc.disable()
     sys.setrecursionlimit(limit + 12 * LONGEST_CHAIN)
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
+        if collects:
+            gc.enable()
 
 
 def read(data: bytes) -> n.Function:
@@ -36,12 +40,14 @@ def read(data: bytes) -> n.Function:
     return chunk
 
 
-def compiled(lines: list[Line], file: str) -> CodeType:
-    """Code whose line numbers are those of the Lua."""
+def compiled(lines: list[Line], file: str, *, cites_lua: bool) -> CodeType:
     origins = [line.origin for line in lines for _ in range(line.text.count("\n") + 1)]
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("\n".join(line.text for line in lines))
+            text = "\n".join(line.text for line in lines)
+            if not cites_lua:
+                return compile(text, "<migrated>", "exec", dont_inherit=True)
+            tree = ast.parse(text)
             for node in ast.walk(tree):
                 if hasattr(node, "lineno"):
                     origin = origins[node.lineno - 1]
@@ -57,6 +63,6 @@ def compiled(lines: list[Line], file: str) -> CodeType:
 
 def compile_lua(data: bytes, file: str) -> CodeType:
     """The code of one file of a program whose other files are not known."""
-    with room_to_recurse():
+    with room_for_trees():
         chunk = read(data)
-        return compiled(Writer(chunk, Inference(Program({file: chunk}, is_closed=False))).write(), file)
+        return compiled(Writer(chunk, Inference(Program({file: chunk}, is_closed=False))).write(), file, cites_lua=True)
