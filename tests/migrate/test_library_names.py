@@ -30,3 +30,13 @@ def test_a_table_may_have_a_function_named_like_a_method(project):
         print(tests.asserteq())""",
     )
     assert project.printed_both_ways() == "true\n"
+
+
+def test_a_method_that_is_given_its_object_is_not_bound(project):
+    project.write(
+        "main.lua",
+        """local x, tests = ({torch.ones(2)})[1], {}
+        function tests.nonzero() return x.nonzero(torch.LongTensor(), x):size(1) end
+        print(tests.nonzero(), pcall(x.sum, x))""",
+    )
+    assert project.printed_both_ways() == "2\ttrue\t2\n"

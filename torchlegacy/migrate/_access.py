@@ -103,7 +103,7 @@ def _needs_helper(w: Context, node: n.Index, call: n.Call | None) -> bool:
         return True
     if owner & k.NAMESPACE:
         return not (attribute(name) and call) and attribute(name) not in program.class_members
-    if call and call.arguments and n.same_place(call.arguments[0], node.owner):
+    if call and any(n.same_place(argument, node.owner) for argument in call.arguments):
         return name != "new"
     if name is None:
         return bool(owner & (k.OBJECT | k.TENSOR) and w.kinds(node.key) & k.STRING)
@@ -127,7 +127,19 @@ def call(w: Context, node: n.Call) -> Code:
     if (package := w.program.imported_package(node)) and package in library.TORCH_PACKAGES:
         return Code(w.imported(package))
     callee = index(w, node.callee, node) if isinstance(node.callee, n.Index) else w.value(node.callee)
+    match arguments:
+        case [n.Index() as method, receiver, *_] if n.same_place(method.owner, receiver) and _needs_unbinding(
+            w, method
+        ):
+            texts = [w.helper("field", method.owner, method.key).text, *w.listed(arguments[1:])]
+            return Code(f"{callee.at(ATOM)}({', '.join(texts)})")
     return Code(f"{callee.at(ATOM)}({', '.join(w.listed(arguments))})")
+
+
+def _needs_unbinding(w: Context, method: n.Index) -> bool:
+    """Whether `x.f` in a call like `pcall(x.f, x)` may be a method of the library."""
+    is_of_library = method.name in library.OBJECT_METHODS or method.name in library.TENSOR_METHODS
+    return is_of_library and not k.only(w.kinds(method.owner), _NOT_BOUND)
 
 
 def _method_call(w: Context, node: n.Call, method: str) -> Code:
