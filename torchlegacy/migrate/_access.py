@@ -109,8 +109,8 @@ def _needs_helper(w: Context, node: n.Index, call: n.Call | None) -> bool:
         return bool(owner & (k.OBJECT | k.TENSOR) and w.kinds(node.key) & k.STRING)
     is_of_library = name in library.OBJECT_METHODS or name in library.TENSOR_METHODS
     if call:
-        return (name in program.method_names and name != "new") or (is_of_library and name not in program.functions)
-    if name in program.method_names or name in library.PROTOCOL:
+        return (name in program.bindable and name != "new") or (is_of_library and name not in program.functions)
+    if name in program.bindable or name in library.PROTOCOL:
         return True
     return is_of_library and not owner & k.UNKNOWN and not w.types.is_stored(name)
 
@@ -163,7 +163,9 @@ def _is_only_of_tables(w: Context, method: str) -> bool:
     program = w.program
     owners = (library.TENSOR_METHODS, library.OBJECT_METHODS, library.STRING_METHODS, program.class_members)
     is_shared = any(method in names for names in owners) or f"string.{method}" in program.assigned
-    return w.is_closed and method in program.functions and not is_shared and method not in library.OTHER_METHODS
+    if not w.is_closed or method not in program.functions or is_shared or method in library.OTHER_METHODS:
+        return False
+    return all(w.types.is_plain_table(owner) for owner in program.owners[method])
 
 
 def _is_bound(w: Context, receiver: int, method: str) -> bool:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
+from torchlegacy._base.spelling import parse_number
 from torchlegacy.migrate import _kinds as k
 from torchlegacy.migrate import _library as library
 from torchlegacy.migrate import _nodes as n
@@ -42,6 +44,9 @@ class Inference:
         self._memo: dict[n.Node, int] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
         self._opaque |= program.computed_globals
+        self._bare_class_names = {name.rpartition(".")[2] for name in program.class_names}
+        #: The function or the file to which each `...` belongs.
+        self._varargs: dict[n.Node, n.Function] = {}
         for nodes in program.nodes.values():
             for node in nodes:
                 self._add_rules(node)
@@ -50,6 +55,7 @@ class Inference:
         for name, functions in program.functions.items():
             for function in functions:
                 self._flow(("results", name), partial(self._read, function))
+                self._flow(("rest", function), partial(self._read, ("rest", name)))
                 for at, parameter in enumerate(function.parameters):
                     self._flow(parameter, partial(self._read, ("argument", name, at)))
         self._solve()
@@ -73,6 +79,12 @@ class Inference:
         held = self._read(("field", name))
         is_library_method = name in library.TENSOR_METHODS or name in library.STRING_METHODS
         return bool(held & k.FUNCTION or (held & k.UNKNOWN and not is_library_method))
+
+    def is_plain_table(self, node: n.Node) -> bool:
+        """Whether it is a table, and neither a class nor an object under another name."""
+        if isinstance(node, n.Index) or (isinstance(node, n.Name) and node.variable is None):
+            return k.only(self._read(("field", node.name)), k.TABLES | k.NIL)
+        return k.only(self.kinds(node), k.TABLES | k.NIL)
 
     def is_stored(self, name: str) -> bool:
         """Whether the program keeps anything in a field of this name."""
@@ -184,9 +196,36 @@ class Inference:
         function = None if call.method else function_of(call.callee)
         for at, parameter in enumerate(function.parameters if function else []):
             self._flow(parameter, partial(self._nth, arguments, at))
+        if function and function.uses_varargs:
+            for argument in arguments[len(function.parameters) :]:
+                self._flow(("rest", function), partial(self._numeral, argument))
         if (name := call_name(call)) in self.program.functions:
             for at, argument in enumerate(arguments, bool(call.method)):
                 self._flow(("argument", name, at), partial(self._telling, argument))
+                self._flow(("rest", name), partial(self._numeral, argument))
+        elif self._makes_own_object(call):
+            for at, argument in enumerate(arguments, 1):
+                self._flow(("argument", "__init", at), partial(self._numeral, argument))
+        elif self.program.callee(call) == "pcall" and arguments:
+            self._add_call(n.Call(arguments[0], None, arguments[1:]))
+        elif not function and not name:
+            for at, argument in enumerate(arguments):
+                self._flow(("argument", None, at), partial(self._numeral, argument))
+
+    def _makes_own_object(self, call: n.Call) -> bool:
+        callee = call.callee
+        if isinstance(callee, n.Index) and callee.name == "new":
+            callee = callee.owner
+        return not call.method and isinstance(callee, n.Name | n.Index) and callee.name in self._bare_class_names
+
+    def _numeral(self, node: n.Node) -> int:
+        """The kinds of strings, if it may be or hold one that arithmetic would take for a number."""
+        if (text := n.text_of(node)) is not None:
+            return k.STRING if parse_number(text) is not None else 0
+        texts = [n.text_of(part) or "" for part in node.parts] if isinstance(node, n.Concatenation) else []
+        if set("".join(texts)) - set("0123456789.e+- "):
+            return 0
+        return self.kinds(node) & (k.STRING | k.OF_STRINGS)
 
     def _add_function(self, function: n.Function) -> None:
         variable = function.variable
@@ -196,6 +235,12 @@ class Inference:
             for at, parameter in enumerate(function.parameters):
                 is_object = at == 0 and function.is_method and function in self.program.methods
                 self._cells[parameter] |= k.OBJECT | k.TENSOR if is_object else k.UNKNOWN
+                if function not in self.program.methods:
+                    self._flow(parameter, partial(self._read, ("argument", None, at)))
+        if function.uses_varargs:
+            nodes = (node for statement in function.body for node in n.walk(statement, into_functions=False))
+            self._varargs.update({node: function for node in nodes if isinstance(node, n.Vararg)})
+            self._cells["rest", function] |= 0 if function.parent else k.STRING
         for statement in function.returns:
             self._flow(function, partial(self._returned, function, statement.values))
         if not n.always_returns(function.body):
@@ -220,8 +265,15 @@ class Inference:
         is_pair = isinstance(last, n.Call) and call_name(last) in (*library.PAIRS, "max", "min", "getParameters")
         if is_pair and at == len(values) and self.kinds(last) | k.TENSOR == k.TENSOR and self.program.is_closed:
             return k.TENSOR
-        has_captures = isinstance(last, n.Call) and call_name(last) == "find"
-        return k.UNKNOWN | self._telling(last) | (k.STRING if has_captures else 0)
+        return k.UNKNOWN | self._telling(last) | (k.STRING if self._may_give_later_text(last) else 0)
+
+    def _may_give_later_text(self, node: n.Node) -> bool:
+        if not isinstance(node, n.Call):
+            return False
+        name, own = call_name(node), None if node.method else function_of(node.callee)
+        functions = [own] if own else self.program.functions.get(name or "", [])
+        later = (value for function in functions for each in function.returns for value in each.values[1:])
+        return name in ("find", "pcall", "xpcall", "next") or any(map(self._numeral, later))
 
     def _iterated(self, source: n.Expression, at: int) -> int:
         path = self.program.callee(source)
@@ -229,11 +281,15 @@ class Inference:
             return k.UNKNOWN
         if path in ("ipairs", "pairs") and source.arguments:
             if at == 0:
-                return k.INT if path == "ipairs" else k.UNKNOWN
+                return k.INT if path == "ipairs" else self._key(self.kinds(source.arguments[0]))
             return self._item(self.kinds(source.arguments[0]))
         if path in library.LINE_ITERATORS and at == 0 and len(source.arguments) < 2:
             return k.STRING
         return k.UNKNOWN | (k.STRING if call_name(source) in ("gmatch", "lines") else 0)
+
+    @staticmethod
+    def _key(container: int) -> int:
+        return k.UNKNOWN | (0 if container == k.LIST else k.STRING)
 
     @staticmethod
     def _item(container: int) -> int:
@@ -256,7 +312,7 @@ class Inference:
             case n.Function():
                 return k.FUNCTION
             case n.Constructor(entries):
-                items = [self.kinds(entry.value) for entry in entries if n.text_of(entry.key) is None]
+                items = [(self._numeral if n.text_of(each.key) else self.kinds)(each.value) for each in entries]
                 return k.TABLE | (k.OF_STRINGS if any(item & (k.STRING | k.OF_STRINGS) for item in items) else 0)
             case n.Concatenation():
                 return k.STRING | (k.UNKNOWN if self.program.uses("__concat", "__concat__") else 0)
@@ -271,7 +327,9 @@ class Inference:
                 # Under `th`, `%` formats a string.
                 text = self.kinds(left) & k.STRING if operator == "%" else 0
                 return self._binary(operator, self.kinds(left), self.kinds(right)) | text
-        return _ANY_RESULTS if isinstance(node, n.Vararg) else k.UNKNOWN
+            case n.Vararg():
+                return _ANY_RESULTS | self._read(("rest", self._varargs.get(node)))
+        return k.UNKNOWN
 
     def _place(self, node: n.Name | n.Index) -> int:
         path = self.program.path(node)
@@ -324,6 +382,10 @@ class Inference:
             return self.kinds(arguments[0]) & ~k.NIL | several
         if path in ("unpack", "table.unpack") and arguments:
             return self._item(self.kinds(arguments[0])) | k.SEVERAL
+        if path in ("table.remove", "rawget") and arguments:
+            return self._item(self.kinds(arguments[0]))
+        if path == "select":
+            return _ANY_RESULTS | reduce(or_, map(self._numeral, arguments), 0)
         if path and (known := library.function_result(path)):
             return self._reduced(call, path.removeprefix("torch."), arguments[1:], known, is_method=False)
         name = call_name(call) or ""

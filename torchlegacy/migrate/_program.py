@@ -43,6 +43,10 @@ class Program:
         self.stores: list[tuple[str, n.Expression]] = []
         self.computed_globals: set[str] = set()
         self.class_members: set[str] = set()
+        #: The members of classes that may be functions, which Python would bind.
+        self.bindable: set[str] = set()
+        #: By the name of a field: what is indexed where it is assigned.
+        self.owners: defaultdict[str, list[n.Expression]] = defaultdict(list)
         self.class_names: set[str] = set()
         self._loaded_words: set[str] = set()
         self._loads_anything = False
@@ -94,6 +98,8 @@ class Program:
         match node:
             case n.Name(_, n.Variable(reassigned=False, value=n.Call() as call)):
                 return self.callee(call) in ("torch.class", "torch.getmetatable")
+            case n.Name(_, n.Variable(reassigned=False, value=n.Index() as original)):
+                return self.is_class(original)
             case n.Index(n.Name("nn" | "torch" | "optim"), n.Constant(str(name))):
                 return name[:1].isupper() and name not in ("Jacobian", "SparseJacobian")
         return False
@@ -172,8 +178,11 @@ class Program:
         if not isinstance(target, n.Index) or target.name is None:
             return
         self._note_value(target.name, value)
+        self.owners[target.name].append(target.owner)
         if self.is_class(target.owner):
             self.class_members.add(target.name)
+            if not isinstance(value, n.Constant | n.Constructor):
+                self.bindable.add(target.name)
             if isinstance(value, n.Function):
                 self.methods[value] = target.name
                 return

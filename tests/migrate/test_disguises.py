@@ -1,0 +1,55 @@
+"""Values and methods that reach their use by a way that hides what they are. The answers are Torch7's."""
+
+import pytest
+
+from tests.migrate.test_random_programs import as_migrated, as_run
+from torchlegacy import lua, migrate
+
+NUMERALS = [
+    "for _, v in pairs{a = '4'} do return v * 2 end",
+    "local t, key = {a = '4'}, 'a'; return t[key] * 2",
+    "for key in pairs{['4'] = true} do return key * 2 end",
+    "return table.remove{'4'} * 2",
+    "local function f(...) local a = ...; return a * 2 end; return f('4')",
+    "local m = {}; function m.f(...) return select(2, ...) * 2 end; return m.f(1, '4')",
+    "local function apply(f, x) return f(x) end; return apply(function(v) return v * 2 end, '4')",
+    "local function f() return 1, '4' end; local _, b = f(); return b * 2",
+    "local _, v = pcall(function() return '4' end); return v * 2",
+    "local C = torch.class('Twice'); function C:__init(a) self.a = a * 2 end; return Twice('4').a",
+]
+METHODS = [
+    "local Alias = nn.Host; function Alias:same(a) return a end; return nn.Host():same(8)",
+    "HostAlias = nn.Host; function HostAlias:same(a) return a end; local m = nn.Host(); return m:same(8)",
+    "for _, c in ipairs{nn.Host} do function c:same(a) return a end end; local m = nn.Host(); return m:same(8)",
+    "local u = {}; function u.same(a) return a end; Host.same = u.same; local m = nn.Host(); return m.same(8)",
+    """local t = {}
+    for _, name in ipairs{'add', 'size'} do t[name] = function(self, a) return a, name end end
+    local holder = {t = t}
+    return holder.t:add(3) + holder.t:size(5)""",
+]
+CONVERSIONS = [
+    "local o = {m = {}}; torch.setmetatable(o.m, 'nn.Identity'); return o.m:forward(8)",
+    "local copy = setmetatable({}, getmetatable(nn.Identity())); return copy:clone():forward(8)",
+    "local copy = {}; setmetatable(copy, getmetatable(nn.Identity())); return copy:clone():forward(8)",
+    "local t, u = {}, setmetatable({}, {__index = {a = 8}}); setmetatable(t, getmetatable(u)); return t.a",
+]
+
+
+@pytest.mark.parametrize("translated", [as_run, as_migrated])
+@pytest.mark.parametrize("source", NUMERALS + METHODS + CONVERSIONS)
+def test_gives_eight(source, translated, tmp_path):
+    lua.setup({"__name__": "test"})
+    prelude = "require 'nn'; local Host = torch.class('nn.Host', 'nn.Module')" if source in METHODS else "require 'nn'"
+    assert translated(f"{prelude}\nlocal function main()\n{source}\nend\nreturn main()", tmp_path) == 8
+
+
+def test_arguments_of_a_script_are_numerals(project):
+    project.write("main.lua", "local count = ...; print(count * 2)")
+    assert project.printed_both_ways("main.lua", "4") == "8\n"
+
+
+def test_a_table_that_cannot_become_an_object_for_its_other_holders_is_reported(tmp_path):
+    (tmp_path / "main.lua").write_text(
+        "local own = {}\ntorch.setmetatable(own, 'nn.Tanh')\nfunction revive(t)\ntorch.setmetatable(t, 'nn.Tanh')\nend"
+    )
+    assert [finding.line for finding in migrate.translate(tmp_path, lua.Library()).findings] == [4]
