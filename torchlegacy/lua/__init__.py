@@ -6,6 +6,7 @@ nil is None, tables are `Table`s, and several results are a tuple. docs/migratin
 from torchlegacy._base.objects import TorchObject as Object
 from torchlegacy.lua._access import Cell, assign, field, invoke, items, keyed, take
 from torchlegacy.lua._base_functions import (
+    adopt_metatable,
     assert_,
     collectgarbage,
     error,
@@ -46,6 +47,7 @@ __all__ = [
     "Number",
     "Object",
     "add",
+    "adopt_metatable",
     "and_",
     "assert_",
     "assign",

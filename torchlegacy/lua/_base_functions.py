@@ -17,7 +17,7 @@ from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._loops import raw_field
 from torchlegacy.lua._operators import eq, length, truthy
-from torchlegacy.lua._values import call, first, get_metatable, lua_type, tostring
+from torchlegacy.lua._values import call, entries, first, get_metatable, lua_type, tostring
 from torchlegacy.lua.library import io
 from torchlegacy.lua.library._arguments import bad_argument, check_integer, results, wrong_type
 
@@ -143,6 +143,15 @@ def setmetatable(table: Any = None, metatable: Any = None, *_: Any) -> Any:
     else:
         set_metatable(table, metatable)
     return table
+
+
+def adopt_metatable(table: Any, metatable: Any = None, *_: Any) -> Any:
+    """`setmetatable` with another value's metatable. If that is a class, the result is an object with the fields."""
+    if isinstance(table, Table) and isinstance(metatable, type) and issubclass(metatable, TorchObject):
+        instance = metatable.__new__(metatable)
+        TorchObject.__setstate__(instance, dict(entries(table)))
+        return instance
+    return setmetatable(table, metatable)
 
 
 def collectgarbage(option: Any = None, *_: Any) -> Any:

@@ -121,6 +121,8 @@ def call(w: Context, node: n.Call) -> Code:
     path, arguments = w.program.callee(node), node.arguments
     if path == "string.format" and arguments and (text := formatted(w, arguments[0], arguments[1:])):
         return text
+    if w.program.copies_metatable(node):
+        return w.helper("adopt_metatable", *w.listed(arguments))
     is_one_text = len(arguments) < 2 and all(w.is_a(argument, k.STRING | k.INT) for argument in arguments)
     if path == "print" and is_one_text and not w.program.is_reflective and not w.types.spreads(arguments):
         return Code(f"print({', '.join(w.listed(arguments))})")

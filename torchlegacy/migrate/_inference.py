@@ -376,7 +376,7 @@ class Inference:
             return self._read(function)
         path, arguments = self.program.callee(call), call.arguments
         if path == "setmetatable" and arguments:
-            return self.kinds(arguments[0])
+            return self.kinds(arguments[0]) | (k.UNKNOWN if self.program.copies_metatable(call) else 0)
         if path == "assert" and arguments:
             several = k.SEVERAL if len(arguments) > 1 else self.results(arguments[0]) & k.SEVERAL
             return self.kinds(arguments[0]) & ~k.NIL | several

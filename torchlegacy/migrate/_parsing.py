@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 
 import tree_sitter
 import tree_sitter_lua
@@ -167,9 +168,11 @@ class _Reader:
     @staticmethod
     def evaluation(call: n.Expression) -> n.Statement:
         match call:
-            case n.Call(n.Index(n.Name("torch"), n.Constant("setmetatable")), None, [n.Name(name), _]):
+            case n.Call(n.Index(n.Name("torch"), n.Constant("setmetatable")), None, [table, _]) | n.Call(
+                n.Name("setmetatable"), None, [table, n.Call(n.Name("getmetatable"))]
+            ) if isinstance(table, n.Name | n.Index) and not any(isinstance(part, n.Call) for part in n.walk(table)):
                 # A Table cannot turn into an object where it stands.
-                return n.Assignment([n.Name(name, line=call.line)], [call])
+                return n.Assignment([deepcopy(table)], [call])
         return n.Evaluation(call)
 
     def conditional(self, node: Syntax) -> n.If:

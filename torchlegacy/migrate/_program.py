@@ -55,6 +55,8 @@ class Program:
         for nodes in self.nodes.values():
             self._note_fields(nodes)
             self._note_changes(nodes)
+        for nodes in self.nodes.values():
+            self._note_computed_methods(nodes)
         self.stored_names = {name for name, _ in self.stores}
         self.method_names = set(self.methods.values())
         #: The packages that are imported where they are used, in place of each `require`.
@@ -103,6 +105,10 @@ class Program:
             case n.Index(n.Name("nn" | "torch" | "optim"), n.Constant(str(name))):
                 return name[:1].isupper() and name not in ("Jacobian", "SparseJacobian")
         return False
+
+    def copies_metatable(self, call: n.Call) -> bool:
+        """Whether it is `setmetatable(x, getmetatable(y))`, which makes an object if y is one."""
+        return self.callee(call) == "setmetatable" and "getmetatable" in map(self.callee, call.arguments[1:2])
 
     def _seeds_before_loading(self, nodes: list[n.Node]) -> bool:
         """Loading nn takes random numbers, which matters if the seed has been set by then."""
@@ -164,6 +170,18 @@ class Program:
                     self.read_fields.add(name)
                 case n.Name(name, None) if name in library.LOADERS and node not in not_read:
                     self._loads_anything = True
+
+    def _note_computed_methods(self, nodes: list[n.Node]) -> None:
+        """`t[name] = function` may define whatever a list in the same file names."""
+        listed = {n.text_of(node.value) for node in nodes if isinstance(node, n.Entry)}
+        called = sorted(name for name in listed if name and name in self.calls)
+        for node in nodes:
+            match node:
+                case n.Assignment([n.Index(owner, n.Name()) as target], [n.Function() as function]):
+                    for name in called:
+                        self.functions[name].append(function)
+                        self.owners[name].append(owner)
+                        self.stores += [(name, function), (name, target)]
 
     def _note_value(self, name: str, value: n.Expression) -> None:
         self.lends_classes |= name == "__index" and self.is_class(value)

@@ -75,6 +75,8 @@ def _problem(program: Program, node: n.Node, modules: set[str], library: Library
                 return "setfenv works only on what loadstring or loadfile returns: pass the table as an argument"
         case n.Index(_, n.Constant(str(name))) | n.Entry(n.Constant(str(name))) if name in _METAMETHODS:
             return f"{name} has no effect: {_METAMETHODS[name]}"
+        case n.Call(_, None, [n.Name(name, n.Variable(value=None)), _]) if program.callee(node) == "torch.setmetatable":
+            return f"only '{name}' becomes an object, and other holders of the table keep a table: pass the result on"
         case n.Name("newproxy", None) if program.path(node):
             return f"newproxy is not supported: {_FUNCTION_ADVICE['newproxy']}"
         case n.Index(owner, n.Constant(str(name))) if package := _package(program, owner):
