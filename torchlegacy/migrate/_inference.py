@@ -219,13 +219,13 @@ class Inference:
         return not call.method and isinstance(callee, n.Name | n.Index) and callee.name in self._bare_class_names
 
     def _numeral(self, node: n.Node) -> int:
-        """The kinds of strings, if it may be or hold one that arithmetic would take for a number."""
+        """NUMERAL, if it may be or hold a string that arithmetic would take for a number."""
         if (text := n.text_of(node)) is not None:
-            return k.STRING if parse_number(text) is not None else 0
+            return k.NUMERAL if parse_number(text) is not None else 0
         texts = [n.text_of(part) or "" for part in node.parts] if isinstance(node, n.Concatenation) else []
         if set("".join(texts)) - set("0123456789.e+- "):
             return 0
-        return self.kinds(node) & (k.STRING | k.OF_STRINGS)
+        return k.NUMERAL if self.kinds(node) & (k.STRING | k.OF_STRINGS | k.NUMERAL) else 0
 
     def _add_function(self, function: n.Function) -> None:
         variable = function.variable
@@ -240,7 +240,7 @@ class Inference:
         if function.uses_varargs:
             nodes = (node for statement in function.body for node in n.walk(statement, into_functions=False))
             self._varargs.update({node: function for node in nodes if isinstance(node, n.Vararg)})
-            self._cells["rest", function] |= 0 if function.parent else k.STRING
+            self._cells["rest", function] |= 0 if function.parent else k.NUMERAL
         for statement in function.returns:
             self._flow(function, partial(self._returned, function, statement.values))
         if not n.always_returns(function.body):
@@ -265,7 +265,8 @@ class Inference:
         is_pair = isinstance(last, n.Call) and call_name(last) in (*library.PAIRS, "max", "min", "getParameters")
         if is_pair and at == len(values) and self.kinds(last) | k.TENSOR == k.TENSOR and self.program.is_closed:
             return k.TENSOR
-        return k.UNKNOWN | self._telling(last) | (k.STRING if self._may_give_later_text(last) else 0)
+        captures = k.STRING if isinstance(last, n.Call) and call_name(last) == "find" else 0
+        return k.UNKNOWN | self._telling(last) | captures | (k.NUMERAL if self._may_give_later_text(last) else 0)
 
     def _may_give_later_text(self, node: n.Node) -> bool:
         if not isinstance(node, n.Call):
@@ -273,7 +274,7 @@ class Inference:
         name, own = call_name(node), None if node.method else function_of(node.callee)
         functions = [own] if own else self.program.functions.get(name or "", [])
         later = (value for function in functions for each in function.returns for value in each.values[1:])
-        return name in ("find", "pcall", "xpcall", "next") or any(map(self._numeral, later))
+        return name in ("pcall", "xpcall", "next") or any(map(self._numeral, later))
 
     def _iterated(self, source: n.Expression, at: int) -> int:
         path = self.program.callee(source)
@@ -289,11 +290,11 @@ class Inference:
 
     @staticmethod
     def _key(container: int) -> int:
-        return k.UNKNOWN | (0 if container == k.LIST else k.STRING)
+        return k.UNKNOWN | (0 if container == k.LIST else k.NUMERAL)
 
     @staticmethod
     def _item(container: int) -> int:
-        return k.UNKNOWN | (k.STRING | k.OF_STRINGS if container & k.OF_STRINGS else 0)
+        return k.UNKNOWN | container & k.NUMERAL | (k.STRING | k.OF_STRINGS if container & k.OF_STRINGS else 0)
 
     # The kinds of expressions.
 
@@ -312,8 +313,9 @@ class Inference:
             case n.Function():
                 return k.FUNCTION
             case n.Constructor(entries):
-                items = [(self._numeral if n.text_of(each.key) else self.kinds)(each.value) for each in entries]
-                return k.TABLE | (k.OF_STRINGS if any(item & (k.STRING | k.OF_STRINGS) for item in items) else 0)
+                items = [self.kinds(entry.value) for entry in entries if n.text_of(entry.key) is None]
+                table = reduce(or_, (self._numeral(entry.value) for entry in entries), k.TABLE)
+                return table | (k.OF_STRINGS if any(item & (k.STRING | k.OF_STRINGS) for item in items) else 0)
             case n.Concatenation():
                 return k.STRING | (k.UNKNOWN if self.program.uses("__concat", "__concat__") else 0)
             case n.Unary("not"):
@@ -383,7 +385,7 @@ class Inference:
         if path in ("unpack", "table.unpack") and arguments:
             return self._item(self.kinds(arguments[0])) | k.SEVERAL
         if path in ("table.remove", "rawget") and arguments:
-            return self._item(self.kinds(arguments[0]))
+            return k.UNKNOWN | self._numeral(arguments[0])
         if path == "select":
             return _ANY_RESULTS | reduce(or_, map(self._numeral, arguments), 0)
         if path and (known := library.function_result(path)):

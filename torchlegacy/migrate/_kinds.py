@@ -11,12 +11,14 @@ UNKNOWN = 1 << 11
 OF_STRINGS = 1 << 12
 #: Of a call: Python's result may be a tuple.
 SEVERAL = 1 << 13
+#: Beside UNKNOWN or TABLE: it may be, or hold, a string of digits. Only arithmetic cares.
+NUMERAL = 1 << 14
 
 NUMBER = INT | FLOAT
 TABLES = TABLE | LIST | OF_STRINGS
 #: What is worth following through fields and through the parameters of functions whose callers are not all known.
-TELLING = STRING | BOOLEAN | FUNCTION | OF_STRINGS
+TELLING = STRING | BOOLEAN | FUNCTION | OF_STRINGS | NUMERAL
 
 
 def only(kinds: int, allowed: int) -> bool:
-    return kinds != 0 and not kinds & ~allowed
+    return kinds != 0 and not kinds & ~(allowed | NUMERAL)

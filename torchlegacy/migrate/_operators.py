@@ -10,6 +10,7 @@ from torchlegacy.migrate._inference import COMPARISONS
 _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "^": "pow"}
 _FALSE_IN_PYTHON = k.NUMBER | k.STRING | k.UNKNOWN
 _FALSE_IN_LUA = k.NIL | k.BOOLEAN | k.UNKNOWN
+_NEEDS_COERCION = k.STRING | k.NUMERAL | k.BOOLEAN
 #: A factor from here on soon leads past 53 bits.
 _LARGE_FACTOR = 2**16
 
@@ -20,7 +21,7 @@ def unary(w: Context, node: n.Unary) -> Code:
         return negation(w, operand)
     if node.operator == "#":
         return Code(f"len({w.value(operand).text})") if w.is_a(operand, k.TABLES | k.NIL) else w.helper("len", operand)
-    if w.types.suspects(operand, k.STRING | k.BOOLEAN) or not (w.is_closed or w.is_a(operand, k.FLOAT | k.TENSOR)):
+    if w.types.suspects(operand, _NEEDS_COERCION) or not (w.is_closed or w.is_a(operand, k.FLOAT | k.TENSOR)):
         return w.helper("neg", operand)
     return Code(f"-{w.value(operand).at(SIGN)}", SIGN)
 
@@ -39,7 +40,7 @@ def binary(w: Context, node: n.Binary) -> Code:
 
 def _is_plain(w: Context, node: n.Binary) -> bool:
     left, right = node.left, node.right
-    if w.types.suspects(left, k.STRING | k.BOOLEAN) or w.types.suspects(right, k.STRING | k.BOOLEAN):
+    if w.types.suspects(left, _NEEDS_COERCION) or w.types.suspects(right, _NEEDS_COERCION):
         return False
     if node.operator in "+-" or (node.operator != "^" and w.is_a(left, k.TENSOR)):
         return True
