@@ -183,3 +183,13 @@ def test_a_missing_file_is_bad_input(command, project):
     assert done.returncode == 2
     assert "absent.lua" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_methods_are_not_bound_and_a_tables_functions_are_plain(project):
+    project.write(
+        "main.lua",
+        """require 'nn'
+        local file, jacobian = torch.MemoryFile(), nn.Jacobian
+        print(pcall(file.writeInt, file, 1), jacobian.testJacobian(nn.Tanh(), torch.rand(2)) < 1e-6)""",
+    )
+    assert project.printed_both_ways() == "true\ttrue\n"
