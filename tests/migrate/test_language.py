@@ -61,7 +61,7 @@ SNIPPETS = [
     "local t = {n = 1} function t:sub(k) return self.n - k end local all = {t, 'abc'} "
     "return all[1]:sub(2), all[2]:sub(2)",
     "local a = setmetatable({}, {__lt = function() return 0 end, __mod = function() return 'm' end}) "
-    "return a < a, a <= a, 'x' % a",
+    "return a < a, a <= a, 1 % a",
     "local function f() return 1, 2 end local t = {f(), k = f(), f()} return #t, ({[0] = 0, f()})[2]",
     "return select('#', (function(...) return ... end)()), select('#', unpack({}, 1, 2))",
     "shared = 1 local chunk = loadstring('shared = shared + 1') chunk() return shared, _G.shared",

@@ -101,6 +101,8 @@ def _needs_helper(w: Context, node: n.Index, call: n.Call | None) -> bool:
         return False
     if not w.is_closed:
         return True
+    if not owner & k.NAMESPACE and (node in w.data or (program.path(node) and name not in program.class_members)):
+        return False
     if owner & k.NAMESPACE:
         return not (attribute(name) and call) and attribute(name) not in program.class_members
     if call and any(n.same_place(argument, node.owner) for argument in call.arguments):

@@ -130,7 +130,10 @@ def _may_change(w: Context, node: n.Expression, values: list[n.Expression]) -> b
     if isinstance(node, n.Constant) or (isinstance(node, n.Name) and node.variable):
         return False
     if isinstance(node, n.Binary):
-        return _may_change(w, node.left, values) or _may_change(w, node.right, values)
+        # LuaJIT reads a bare local late, but works out a sum at once.
+        variables = [side.variable for side in (node.left, node.right) if isinstance(side, n.Name) and side.variable]
+        if not any(variable.shared and variable.reassigned for variable in variables):
+            return _may_change(w, node.left, values) or _may_change(w, node.right, values)
     if w.is_closed and isinstance(node, n.Name | n.Index) and node.name not in w.program.changed_by_functions:
         return isinstance(node, n.Index) and any(_may_change(w, part, values) for part in (node.owner, node.key))
     calls = [part for value in values for part in n.walk(value, into_functions=False) if isinstance(part, n.Call)]

@@ -40,7 +40,10 @@ class Context(ABC):
         self.types, self.program, self.kinds = types, types.program, types.kinds
         #: Whether the code is for people to read. Otherwise it is only run, and holds no comments.
         self.is_closed = self.program.is_closed
-        paths = {self.program.path(node) for node in n.walk(chunk) if isinstance(node, n.Name)}
+        nodes = list(n.walk(chunk))
+        paths = {self.program.path(node) for node in nodes if isinstance(node, n.Name)}
+        #: The expressions whose values are never called.
+        self.data = {operand for node in nodes for operand in self._data_in(node)}
         self.packages = {package for package in library.IMPORTS if package in paths}
         self.names = Names(chunk, self.packages)
         #: The statement for each `break`, or for a jump to each label.
@@ -51,6 +54,18 @@ class Context(ABC):
         self.lines: list[Line] = []
         self.current = chunk
         self.depth = self.origin = 0
+
+    def _data_in(self, node: n.Node) -> list[n.Node]:
+        match node:
+            case n.Binary("or"):
+                return []
+            case n.Binary("and" | "==" | "~=" as operator, left, right):
+                return [left] if operator == "and" or isinstance(right, n.Constant) else []
+            case n.Binary() | n.Unary() | n.Concatenation() | n.Branch() | n.CountedFor():
+                return n.children(node)
+            case n.Call() if (self.program.callee(node) or "").startswith(("math.", "string.format", "torch.Tensor")):
+                return [*node.arguments]
+        return []
 
     @abstractmethod
     def value(self, node: n.Expression) -> Code:

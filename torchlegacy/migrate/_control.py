@@ -109,15 +109,19 @@ def write_labelled(w: Context, block: n.Block, write: Callable[[n.Block], None])
         _write_in_parts(w, block, labels, write)
         return
     # Each label closes a `with` that opens before its first jump, and before any `with` that it would cut through.
-    spans: list[tuple[int, int]] = []
+    outermost: list[tuple[int, int]] = []
+    openings: dict[int, list[int]] = {}
     for at, label in labels.items():
         start = label.first_jump or 0
-        spans.append((min([start, *(first for first, end in spans if end > start)]), at))
+        while outermost and outermost[-1][1] > start:
+            start = min(start, outermost.pop()[0])
+        outermost.append((start, at))
+        openings.setdefault(start, []).append(at)
     opened: list[ExitStack] = []
-    for begin, end in pairwise(sorted({0, len(block), *labels, *(start for start, _ in spans)})):
+    for begin, end in pairwise(sorted({0, len(block), *labels, *openings})):
         if begin in labels:
             opened.pop().close()
-        for at in [at for start, at in reversed(spans) if start == begin]:
+        for at in reversed(openings.get(begin, [])):
             name = w.names.fresh(labels[at].name)
             w.jumps[labels[at]] = f"{name}.jump()"
             opened.append(ExitStack())

@@ -14,22 +14,14 @@ _SPECIAL_METHODS = {"__init": "__init__", "__tostring__": "__str__", "__call__":
 
 def _argument_counts(w: Context, function: n.Function) -> tuple[int, int | None]:
     """How many arguments the function gets: at least, and at most if that is known."""
-    program, calls, counts = w.program, w.types.callers.get(function), []
-    name = program.methods.get(function)
-    if calls is None:
-        is_named_only = w.is_closed and name and name not in program.read_fields
-        if not (name and is_named_only and (name in library.PROTOCOL or attribute(name))):
-            return int(function.is_method), None
+    if function in w.types.callers:
+        return w.types.argument_counts(function)
+    name = w.program.methods.get(function)
+    if w.is_closed and name and name not in w.program.read_fields:
         is_called_by_library = name in library.OBJECT_METHODS or name in library.TENSOR_METHODS
-        if name not in library.PROTOCOL and (is_called_by_library or not program.calls[name]):
-            return int(function.is_method), None
-        calls, counts = program.calls[name], list(library.PROTOCOL.get(name, ()))
-    is_open = False
-    for call in calls:
-        spreads = w.types.spreads(call.arguments)
-        counts.append(len(call.arguments) + bool(call.method) - spreads)
-        is_open |= spreads
-    return min(counts), None if is_open else max(counts)
+        if name in library.PROTOCOL or (attribute(name) and w.program.calls[name] and not is_called_by_library):
+            return w.types.argument_counts(name)
+    return int(function.is_method), None
 
 
 def _signature(w: Context, function: n.Function) -> str:

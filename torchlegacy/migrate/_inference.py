@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
+from heapq import heappop, heappush
 from operator import or_
 
 from torchlegacy._base.spelling import parse_number
@@ -29,6 +30,14 @@ _LIBRARY_METHODS = (library.TENSOR_METHODS, library.OBJECT_METHODS, library.STRI
 COMPARISONS = frozenset(["<", "<=", ">", ">=", "==", "~="])
 
 
+def is_accumulation(node: n.Node) -> bool:
+    """A sum of two variables that both change, which may double with each pass of a loop."""
+    match node:
+        case n.Binary("+", n.Name(_, n.Variable(reassigned=True)), n.Name(_, n.Variable(reassigned=True))):
+            return True
+    return False
+
+
 class Inference:
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -40,6 +49,7 @@ class Inference:
         self._readers: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._rules: list[Rule] = []
         self._running: int | None = None
+        self._argument_counts: dict[n.Function | str, tuple[int, int | None]] = {}
         self._counts: dict[n.Function | str, int | None] = {}
         self._memo: dict[n.Node, int] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
@@ -124,6 +134,16 @@ class Inference:
         is_taken = any(name in names for names in _LIBRARY_METHODS) or name in self._opaque
         return self.program.is_closed and name in self.program.functions and not is_taken
 
+    def argument_counts(self, callee: n.Function | str) -> tuple[int, int | None]:
+        """How many arguments the calls of a function or of a name give: at least, and at most if that is known."""
+        if callee not in self._argument_counts:
+            calls = self.program.calls[callee] if isinstance(callee, str) else self.callers[callee]
+            counts = [len(call.arguments) + bool(call.method) - self.spreads(call.arguments) for call in calls]
+            counts += library.PROTOCOL.get(callee, ()) if isinstance(callee, str) else ()
+            is_open = any(self.spreads(call.arguments) for call in calls)
+            self._argument_counts[callee] = min(counts), None if is_open else max(counts)
+        return self._argument_counts[callee]
+
     def spreads(self, values: list[n.Expression]) -> bool:
         """Whether the last of the values may be more or fewer than one."""
         return n.is_open(values) and bool(self.results(values[-1]) & k.SEVERAL)
@@ -143,15 +163,20 @@ class Inference:
         return self._cells[cell]
 
     def _solve(self) -> None:
-        pending = dict.fromkeys(range(len(self._rules)))
-        while pending:
-            batch, pending = pending, {}
-            for self._running in batch:
-                cell, source = self._rules[self._running]
-                self._memo.clear()
-                if (found := source()) & ~self._cells[cell]:
-                    self._cells[cell] |= found
-                    pending.update(dict.fromkeys(self._readers[cell]))
+        # Those that have run least go first, so that a rule which reads many cells waits until they have settled.
+        runs = [0] * len(self._rules)
+        queue, queued = [(0, rule) for rule in range(len(runs))], set(range(len(runs)))
+        while queue:
+            self._running = rule = heappop(queue)[1]
+            queued.remove(rule)
+            runs[rule] += 1
+            cell, source = self._rules[rule]
+            self._memo.clear()
+            if (found := source()) & ~self._cells[cell]:
+                self._cells[cell] |= found
+                for reader in self._readers[cell] - queued:
+                    heappush(queue, (runs[reader], reader))
+                    queued.add(reader)
         self._running = None
         self._memo.clear()
 

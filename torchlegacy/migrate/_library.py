@@ -159,6 +159,7 @@ FUNCTIONS = {
     **_each(STRING, "type getdefaulttensortype", "torch."),
     **_each(UNKNOWN, "load save deserialize serialize manualSeed getRNGState pointer setmetatable data", "torch."),
     **_each(NUMBER, "tic toc seed initialSeed getnumthreads", "torch."),
+    "torch.TestSuite": TABLE,
     "torch.typename": STRING | NIL,
     "torch.getmetatable": NAMESPACE | NIL,
     "torch.class": NAMESPACE | SEVERAL,
