@@ -101,12 +101,14 @@ def _needs_helper(w: Context, node: n.Index, call: n.Call | None) -> bool:
         return False
     if not w.is_closed:
         return True
-    if not owner & k.NAMESPACE and (node in w.data or (program.path(node) and name not in program.class_members)):
-        return False
     if owner & k.NAMESPACE:
         return not (attribute(name) and call) and attribute(name) not in program.class_members
     if call and any(n.same_place(argument, node.owner) for argument in call.arguments):
         return name != "new"
+    if node in w.taken_methods:
+        return (name != "new" and name not in program.functions) or name in program.bindable
+    if node in w.data or (program.path(node) and name not in program.class_members):
+        return False
     if name is None:
         return bool(owner & (k.OBJECT | k.TENSOR) and w.kinds(node.key) & k.STRING)
     is_of_library = name in library.OBJECT_METHODS or name in library.TENSOR_METHODS

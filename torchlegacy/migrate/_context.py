@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple
 
 from torchlegacy.migrate import _kinds as k
@@ -35,6 +36,14 @@ def comment(text: str) -> str:
     return f"#{text}" if text.startswith(" ") else f"# {text}".rstrip()
 
 
+def _methods_taken_in(node: n.Node) -> list[n.Node]:
+    if isinstance(node, n.Local):
+        return [variable.value for variable in node.variables if variable.value and variable.calls]
+    if isinstance(node, n.Call):
+        return [a for a, b in pairwise(node.arguments) if isinstance(a, n.Index) and n.same_place(a.owner, b)]
+    return []
+
+
 class Context(ABC):
     def __init__(self, chunk: n.Function, types: Inference) -> None:
         self.types, self.program, self.kinds = types, types.program, types.kinds
@@ -42,6 +51,8 @@ class Context(ABC):
         self.is_closed = self.program.is_closed
         nodes = list(n.walk(chunk))
         paths = {self.program.path(node) for node in nodes if isinstance(node, n.Name)}
+        #: The fields that are read to be called later, as in `local f = x.f` and `pcall(x.f, x)`.
+        self.taken_methods = {field for node in nodes for field in _methods_taken_in(node)}
         #: The expressions whose values are never called.
         self.data = {operand for node in nodes for operand in self._data_in(node)}
         self.packages = {package for package in library.IMPORTS if package in paths}

@@ -6,10 +6,8 @@ string, a boolean or a function may turn up.
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial, reduce
-from heapq import heappop, heappush
 from operator import or_
 
 from torchlegacy._base.spelling import parse_number
@@ -18,8 +16,7 @@ from torchlegacy.migrate import _library as library
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._counting import counted_functions
 from torchlegacy.migrate._program import Program, call_name, function_of
-
-Rule = tuple[Hashable, Callable[[], int]]
+from torchlegacy.migrate._solver import Solver
 
 _CONSTANTS = {type(None): k.NIL, bool: k.BOOLEAN, int: k.INT, float: k.FLOAT, str: k.STRING}
 _ANY_RESULTS = k.UNKNOWN | k.SEVERAL
@@ -30,28 +27,16 @@ _LIBRARY_METHODS = (library.TENSOR_METHODS, library.OBJECT_METHODS, library.STRI
 COMPARISONS = frozenset(["<", "<=", ">", ">=", "==", "~="])
 
 
-def is_accumulation(node: n.Node) -> bool:
-    """A sum of two variables that both change, which may double with each pass of a loop."""
-    match node:
-        case n.Binary("+", n.Name(_, n.Variable(reassigned=True)), n.Name(_, n.Variable(reassigned=True))):
-            return True
-    return False
-
-
-class Inference:
+class Inference(Solver):
     def __init__(self, program: Program) -> None:
+        super().__init__()
         self.program = program
         #: The functions whose calls are all known, with those calls.
         self.callers: dict[n.Function, list[n.Call]] = {}
         #: The functions that return an empty tuple for no results, because someone may count them.
         self.counted = counted_functions(program)
-        self._cells: defaultdict[Hashable, int] = defaultdict(int)
-        self._readers: defaultdict[Hashable, set[int]] = defaultdict(set)
-        self._rules: list[Rule] = []
-        self._running: int | None = None
         self._argument_counts: dict[n.Function | str, tuple[int, int | None]] = {}
         self._counts: dict[n.Function | str, int | None] = {}
-        self._memo: dict[n.Node, int] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
         self._opaque |= program.computed_globals
         self._bare_class_names = {name.rpartition(".")[2] for name in program.class_names}
@@ -151,34 +136,6 @@ class Inference:
     def _is_library_method(self, call: n.Call) -> bool:
         is_overridden = call.method in self.program.functions or call.method in self.program.stored_names
         return k.only(self.kinds(call.callee), k.TENSOR | k.STRING) or (self.program.is_closed and not is_overridden)
-
-    # The solver: each rule adds to one cell, and runs again when a cell that it has read grows.
-
-    def _flow(self, cell: Hashable, source: Callable[[], int]) -> None:
-        self._rules.append((cell, source))
-
-    def _read(self, cell: Hashable) -> int:
-        if self._running is not None:
-            self._readers[cell].add(self._running)
-        return self._cells[cell]
-
-    def _solve(self) -> None:
-        # Those that have run least go first, so that a rule which reads many cells waits until they have settled.
-        runs = [0] * len(self._rules)
-        queue, queued = [(0, rule) for rule in range(len(runs))], set(range(len(runs)))
-        while queue:
-            self._running = rule = heappop(queue)[1]
-            queued.remove(rule)
-            runs[rule] += 1
-            cell, source = self._rules[rule]
-            self._memo.clear()
-            if (found := source()) & ~self._cells[cell]:
-                self._cells[cell] |= found
-                for reader in self._readers[cell] - queued:
-                    heappush(queue, (runs[reader], reader))
-                    queued.add(reader)
-        self._running = None
-        self._memo.clear()
 
     # The rules.
 
@@ -353,7 +310,8 @@ class Inference:
             case n.Binary(operator, left, right):
                 # Under `th`, `%` formats a string.
                 text = self.kinds(left) & k.STRING if operator == "%" else 0
-                return self._binary(operator, self.kinds(left), self.kinds(right)) | text
+                found = self._binary(operator, self.kinds(left), self.kinds(right)) | text
+                return found | (k.FLOAT if found & k.INT and n.is_accumulation(node) else 0)
             case n.Vararg():
                 return _ANY_RESULTS | self._read(("rest", self._varargs.get(node)))
         return k.UNKNOWN

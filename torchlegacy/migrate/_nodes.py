@@ -319,3 +319,11 @@ def same_place(a: Node, b: Node) -> bool:
     if isinstance(a, Index) and isinstance(b, Index):
         return same_place(a.key, b.key) and same_place(a.owner, b.owner)
     return isinstance(a, Constant) and isinstance(b, Constant) and a.value == b.value
+
+
+def is_accumulation(node: Node) -> bool:
+    """A sum of two variables that both change, which may double with each pass of a loop."""
+    match node:
+        case Binary("+", Name(_, Variable(reassigned=True)), Name(_, Variable(reassigned=True))):
+            return True
+    return False

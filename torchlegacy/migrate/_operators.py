@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchlegacy.migrate import _kinds as k
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._context import AND, COMPARISON, CONDITIONAL, NOT, OR, PRODUCT, SIGN, SUM, Code, Context
-from torchlegacy.migrate._inference import COMPARISONS, is_accumulation
+from torchlegacy.migrate._inference import COMPARISONS
 
 _HELPERS = {"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "mod", "^": "pow"}
 _FALSE_IN_PYTHON = k.NUMBER | k.STRING | k.UNKNOWN
@@ -83,7 +83,7 @@ def growing_operations(w: Context, values: list[n.Expression], targets: list[n.E
             if node.operator == "*" and not _rounds(w, node):
                 is_growing = feeds_back(node)
             else:
-                is_growing = is_accumulation(node) and w.is_a(node, k.NUMBER) and not _rounds(w, node)
+                is_growing = n.is_accumulation(node) and w.is_a(node, k.NUMBER) and not _rounds(w, node)
             if is_growing:
                 found.add(node)
     return found
