@@ -22,6 +22,12 @@ METHODS = [
     "HostAlias = nn.Host; function HostAlias:same(a) return a end; local m = nn.Host(); return m:same(8)",
     "for _, c in ipairs{nn.Host} do function c:same(a) return a end end; local m = nn.Host(); return m:same(8)",
     "local u = {}; function u.same(a) return a end; Host.same = u.same; local m = nn.Host(); return m.same(8)",
+    "Host.a = 8; local m, none = nn.Host(); m.a = 1; m.a = none; return m.a",
+    "Host.a = 8; local m, key = nn.Host(), 'a'; m[key] = 1; m[key] = nil; return m.a",
+    """require 'optim'
+    local own, package = {sgd = function() return 1 end}, optim
+    local x = package.sgd(function(x) return 0, x end, torch.Tensor{16}, {learningRate = 0.5})
+    return x[1]""",
     """local t = {}
     for _, name in ipairs{'add', 'size'} do t[name] = function(self, a) return a, name end end
     local holder = {t = t}

@@ -101,6 +101,11 @@ def _needs_helper(w: Context, target: n.Index, value: n.Expression) -> bool:
     if not attribute(target.name) and w.types.suspects(target.owner, k.NAMESPACE):
         return True
     # nil uncovers what the object's class has under that name.
+    defaults = w.program.class_members - w.program.bindable
+    if target.name in defaults and w.kinds(value) & (k.NIL | k.UNKNOWN):
+        return True
+    if target.name is None and defaults and w.kinds(value) == k.NIL:
+        return True
     is_inherited = target.name in w.program.class_members or target.name in library.PROTOCOL or not w.is_closed
     return is_inherited and isinstance(value, n.Constant) and value.value is None
 

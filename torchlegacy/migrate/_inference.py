@@ -38,7 +38,7 @@ class Inference(Solver):
         self._argument_counts: dict[n.Function | str, tuple[int, int | None]] = {}
         self._counts: dict[n.Function | str, int | None] = {}
         self._opaque = {name for name, value in program.stores if not isinstance(value, n.Function | n.Constant)}
-        self._opaque |= program.computed_globals
+        self._opaque |= program.computed_globals | (library.OPTIMISERS if "optim" in program.mentions else set())
         self._bare_class_names = {name.rpartition(".")[2] for name in program.class_names}
         #: The function or the file to which each `...` belongs.
         self._varargs: dict[n.Node, n.Function] = {}

@@ -181,6 +181,8 @@ FUNCTIONS = {
     "tonumber": NUMBER | NIL,
     "require": UNKNOWN,
 }
+#: These give several results, and programs like to give their own versions the same names.
+OPTIMISERS = _words("sgd adam adamax adagrad adadelta rmsprop rprop asgd nag cg lbfgs cmaes de")
 #: Iterators that give one string at a time, and are Python iterables.
 LINE_ITERATORS = _words("io.lines paths.files paths.iterfiles paths.iterdirs")
 #: How many arguments nn gives each method of a module, with `self`: at least and at most.
