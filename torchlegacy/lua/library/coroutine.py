@@ -7,6 +7,7 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
+from torchlegacy.lua._base_functions import error_value
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import call
 from torchlegacy.lua.library._arguments import bad_argument, check_function, results
@@ -69,7 +70,7 @@ def resume(coroutine: Any = None, *values: Any) -> Any:
     try:
         return results((True, *coroutine._enter(values)))
     except Exception as error:
-        return False, error.value if isinstance(error, LuaError) else str(error)
+        return False, error_value(error)
 
 
 def yield_(*values: Any) -> Any:
