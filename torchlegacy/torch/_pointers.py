@@ -31,14 +31,14 @@ class Pointer:
     _position: int
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
+        if type(index) is slice:
             return self._memory[self._position :][index]
         return self._memory[self._place(index)]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if not isinstance(value, int | float):
-            raise TorchTypeError(f"expected a number to store, got {type_of(value)}")
-        self._memory[self._place(index)] = value if self._type_._type_ in "fd" else _whole(value)
+        if type(value) is not int and not (isinstance(value, float) and self._type_._type_ in "fd"):
+            value = _whole(value)
+        self._memory[self._place(index)] = value
 
     def __add__(self, count: Any) -> Any:
         return pointer(self._memory, self._type_, self._position + _whole(count))
@@ -74,7 +74,7 @@ class Pointer:
 
 
 def _whole(number: Any) -> int:
-    if not isinstance(number, int | float) or number - number != 0:
+    if not isinstance(number, (int, float)) or number - number != 0:
         raise TorchTypeError(f"expected a finite number, got {number if type(number) is float else type_of(number)}")
     return int(number)
 
