@@ -95,3 +95,12 @@ def test_same_bits_on_any_threads(rng, shape, dtype):
         return model.forward(x), model.backward(x, gradient), model.get(1).gradWeight
 
     assert_same_bits_on_any_threads(compute)
+
+
+@pytest.mark.parametrize("sizes", [(3, 17, 19), (2, 3, 17, 19), (2, 3, 4, 9, 11)])
+def test_prelu_on_large_planes_twice(sizes):
+    module, x, gradient = nn.PReLU(3), torch.randn(*sizes), torch.randn(*sizes)
+    slopes = np.array(module.weight.copy(torch.Tensor([2, 3, 5]))).reshape(3, *[1] * (3 if len(sizes) == 5 else 2))
+    for _ in range(2):
+        assert_equal(module.forward(x), np.where(np.array(x) > 0, x, slopes * np.array(x)))
+        assert_equal(module.backward(x, gradient), np.where(np.array(x) > 0, gradient, slopes * np.array(gradient)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
@@ -16,6 +18,7 @@ _threshold = Pointwise("activations.threshold")
 _threshold_in_place = Pointwise("activations.threshold_in_place")
 _threshold_gradient = Pointwise("activations.threshold_gradient")
 _threshold_gradient_in_place = Pointwise("activations.threshold_gradient_in_place", resizes=False)
+_LARGE_PLANE = 256
 _prelu = Pointwise("activations.prelu")
 _prelu_gradient = Pointwise("activations.prelu_gradient")
 
@@ -53,14 +56,33 @@ def _slopes(x: TensorBase, weight: TensorBase, planes: int) -> TensorBase:
     return views.restride(contiguous(weight), x._shape, steps)
 
 
+def _with_slopes(
+    function: Pointwise, result: TensorBase, inputs: list[TensorBase], weight: TensorBase, planes: int
+) -> None:
+    x = inputs[0]
+    slopes, leading = _slopes(x, weight, planes), _plane_dim(x, weight, planes) + 1
+    shape = (*x._shape[:leading], math.prod(x._shape[leading:]))
+    tensors = [result, *inputs]
+    # On large planes, a slope that stays in a register is nearly twice as fast as one that is read for each element.
+    if shape[-1] >= _LARGE_PLANE and all(each._contiguous and views.same_size(each, x) for each in tensors):
+        kernels = x._kind.kernels
+        kernels.planewise.run(
+            kernels.formula(f"{function.formula}_of_plane"),
+            [views.view(each, shape) for each in tensors],
+            views.restride(slopes, (*shape[:-1], 1), (*slopes._strides[:leading], 0)),
+        )
+    else:
+        function(result, *inputs, slopes)
+
+
 def prelu_output(x: TensorBase, output: TensorBase, weight: TensorBase, planes: int) -> None:
-    _prelu(output, x, _slopes(x, weight, planes))
+    _with_slopes(_prelu, output, [x], weight, planes)
 
 
 def prelu_input_gradient(
     x: TensorBase, gradient: TensorBase, result: TensorBase, weight: TensorBase, planes: int
 ) -> None:
-    _prelu_gradient(result, x, gradient, _slopes(x, weight, planes))
+    _with_slopes(_prelu_gradient, result, [x, gradient], weight, planes)
 
 
 def prelu_weight_gradient(

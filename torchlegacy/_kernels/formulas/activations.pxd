@@ -134,3 +134,11 @@ cdef inline real log_gradient(real x, real y) noexcept nogil:  # cost 2
 
 cdef inline real scaled_product(real x, real y, real scale) noexcept nogil:
     return x * y * scale
+
+
+cdef inline real prelu_of_plane(real x, real slope) noexcept nogil:
+    return prelu(x, slope)
+
+
+cdef inline real prelu_gradient_of_plane(real x, real y, real slope) noexcept nogil:
+    return prelu_gradient(x, y, slope)

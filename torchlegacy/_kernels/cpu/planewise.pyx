@@ -1,0 +1,31 @@
+"""Element-wise formulas whose one scalar differs from plane to plane."""
+
+from torchlegacy._kernels.cpu.slices cimport MAX_SLICES, SliceKernel, Slices, each_slice, slice_kernel
+from torchlegacy._kernels.cpu.walk cimport Loop, Loops
+from torchlegacy._kernels.operands cimport operand
+from torchlegacy._kernels.tensor cimport TensorBase
+
+from torchlegacy._base.errors import TorchValueError
+
+cdef struct Job:
+    Loop loop
+    int scalar_at
+
+
+cdef void run_plane(Slices* slices) noexcept nogil:
+    cdef Job* job = <Job*>slices.options
+    job.loop(slices.length[0], slices.data, slices.data[job.scalar_at])
+
+
+def run(Loops loops not None, list tensors not None, TensorBase scalars not None):
+    """The result and the inputs have a plane in their last dimension, and `scalars` has one element there."""
+    cdef TensorBase result = tensors[0], x
+    cdef Job job = Job(loops.by_code[scalars.kind.code], len(tensors))
+    cdef bint fits = job.loop != NULL and loops.n_scalars == 1 and loops.n_inputs + 1 == len(tensors) < MAX_SLICES
+    for x in tensors:
+        fits &= x.kind is scalars.kind and x.count == result.count
+    if not fits or loops.result_code >= 0:
+        raise TorchValueError("a kernel got tensors whose sizes or types do not fit")
+    cdef SliceKernel kernel = slice_kernel(run_plane, 1, loops.cost, &job)
+    kernel.works_in_place = True
+    each_slice(&kernel, [operand(x) for x in [*tensors, scalars]], result.layout.ndim - 1)
