@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -11,7 +13,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def restore_settings():
-    threads = torch.getnumthreads()
+    threads, depth = torch.getnumthreads(), sys.getrecursionlimit()
     yield
     torch.setdefaulttensortype("torch.DoubleTensor")
     torch.setnumthreads(threads)
+    sys.setrecursionlimit(depth)  # Translated Lua raises it.

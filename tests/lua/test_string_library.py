@@ -79,7 +79,10 @@ numbers = st.one_of(
 def test_format_of_numbers(directive, letter, number):
     # Later versions of LuaJIT round an exact tie to even. Torch's is tested below.
     number = math.nextafter(number, 2 * number) if number else 0.0
-    assert ours(string.format, directive + letter, number) == theirs("string.format", directive + letter, number)
+    # They also print garbage for %f of some tiny numbers, such as 8.3e-243, so there C's rules are the reference.
+    is_tiny = letter == "f" and abs(number) < 1e-20
+    expected = [(directive + letter) % number] if is_tiny else theirs("string.format", directive + letter, number)
+    assert ours(string.format, directive + letter, number) == expected
 
 
 @given(directives, texts, st.sampled_from([math.inf, -math.inf, math.nan]))

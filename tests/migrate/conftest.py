@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import torchlegacy
+from torchlegacy import nn
 from torchlegacy.cli import main
 
 
@@ -45,6 +46,15 @@ class Project:
         migrated = self.python(script.removesuffix("lua") + "py", *arguments)
         assert (migrated.returncode, migrated.stderr, migrated.stdout) == (0, "", direct.stdout)
         return direct.stdout
+
+
+@pytest.fixture(autouse=True)
+def remove_classes_of_scripts():
+    before = set(vars(nn))
+    yield
+    for name in vars(nn).keys() - before:
+        if not name.startswith("_"):
+            delattr(nn, name)
 
 
 @pytest.fixture

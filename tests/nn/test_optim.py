@@ -201,4 +201,4 @@ def test_a_logger_writes_and_plots(tmp_path, monkeypatch, capsys):
     assert path.with_name("run.log.eps").read_text().startswith("%!PS")
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     logger.plot("loss")
-    assert "torchlegacy[plot]" in capsys.readouterr().out
+    assert "pip install matplotlib" in capsys.readouterr().out

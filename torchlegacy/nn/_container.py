@@ -22,7 +22,9 @@ def locate(
     path, layer = getattr(error, "_layer_path", None) or ("", "")
     if not path:
         given = " and ".join(describe(value) for value in arguments[:2])
-        layer = f"{str(module).splitlines()[0].removesuffix(' {')}, given {given}"
+        # A container's text lists all that it holds, which may even be itself.
+        title = module._typename if getattr(module, "modules", None) else str(module).partition("\n")[0]
+        layer = f"{title}, given {given}"
     path = f".modules[{index}]{remark}{path}"
     error._layer_path = path, layer  # type: ignore[attr-defined]
     location = f"in {container._typename}{path}: {layer}"
