@@ -50,10 +50,14 @@ def _on_demand(globals_: Table, name: Any) -> Any:
     return raw_get(G, name)
 
 
-@cache
 def _prepare() -> None:
-    let_fields_be_nil()
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    _create_globals()
+
+
+@cache
+def _create_globals() -> None:
+    let_fields_be_nil()
     for name, library in {**_LIBRARIES, "package": _require.package, "_G": G}.items():
         G[name] = _require.loaded[name] = as_package(library)
     STRING_METATABLE["__index"] = string

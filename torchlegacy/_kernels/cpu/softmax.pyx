@@ -8,7 +8,17 @@ from libc.math cimport INFINITY, M_LOG2E, log
 
 from torchlegacy._kernels cimport vector_maths
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, bits_double, bits_float, double_bits, float_bits, muladd, real
+from torchlegacy._kernels.elements cimport (
+    DOUBLE,
+    FLOAT,
+    VECTOR_BYTES,
+    bits_double,
+    bits_float,
+    double_bits,
+    float_bits,
+    muladd,
+    real,
+)
 from torchlegacy._kernels.operands cimport operand
 from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.vector_maths cimport exp, horner
@@ -39,6 +49,8 @@ cdef inline real probability(real x) noexcept nogil:
     # Adding `rounder` leaves the nearest whole power of 2, with the exponent's bias, in the low bits.
     cdef real rounder = 12582912 + 127 if real is float else 6755399441055744.0 + 1023
     cdef real lowest = -87 if real is float else -708
+    if VECTOR_BYTES == 16:  # The short way needs the single rounding of FMA, which the baseline may lack.
+        return 0 if x < lowest else exp(x)
     cdef real power = muladd(x, <real>M_LOG2E, rounder)
     cdef real r = muladd(x, <real>M_LOG2E, rounder - power)
     cdef real scale, p  # (2**r - 1) / r for |r| <= 0.501, from `mpmath.chebyfit`
