@@ -21,7 +21,7 @@ test: build .venv/with-test
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint torchlegacy
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint torchlegacy
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
