@@ -49,7 +49,7 @@ cdef inline void scan_typed(Slices* slices, stored* x, running start, bint multi
         return
     for k in range(width):
         totals[k] = start
-    for i in range(n):
+    for _ in range(n):
         for k in range(width):
             totals[k] = <running>(totals[k] * x[k] if multiplies else totals[k] + x[k])
             out[k] = <stored>totals[k]
