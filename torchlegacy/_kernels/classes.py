@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from torchlegacy._base import registry
+from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.signatures import ALL_TYPES
 from torchlegacy._kernels import cpu
 from torchlegacy._kernels.elements import Kind
@@ -49,6 +50,13 @@ def kind_named(typename: object) -> Kind | None:
     """The kind of the tensor class with this Torch7 name, if there is one."""
     cls = registry.find_class(typename) if isinstance(typename, str) else None
     return cls._kind if cls and issubclass(cls, Tensor) else None
+
+
+def required_kind(name: object) -> Kind:
+    kind = kind_named(name)
+    if kind is None:
+        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    return kind
 
 
 def default_kind() -> Kind:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self
 
-from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
-from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.classes import required_kind
 from torchlegacy.nn._graphs import connect, is_wiring
 from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._upgrades import upgrade
@@ -55,8 +54,7 @@ class Component(TorchObject, typename=""):
 
     def type(self, type: Any = None, tensorCache: Any = None) -> Any:
         """Converts all tensors to the type with this name. Those that shared a storage still do."""
-        if kind_named(type) is None:
-            raise TorchValueError(f"{type!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+        required_kind(type)
         cache = Table() if tensorCache is None else tensorCache
         for name, value in fields(self).items():
             if name not in self._untyped:

@@ -12,7 +12,7 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._base.signatures import ALL_TYPES, Form
 from torchlegacy._base.table import is_table
 from torchlegacy._kernels import tables, views
-from torchlegacy._kernels.classes import KINDS, Storage, Tensor, default_kind, kind_named
+from torchlegacy._kernels.classes import KINDS, Storage, Tensor, default_kind, required_kind
 from torchlegacy._kernels.elements import Kind, is_number, to_integer
 from torchlegacy._kernels.tensor import size_text
 from torchlegacy.TH._pointwise import clone, contiguous, copy, fill
@@ -84,10 +84,7 @@ def _converted(x: Tensor, kind: Kind) -> Tensor:
 
 
 def _converted_by_name(x: Tensor, name: str) -> Tensor:
-    kind = kind_named(name)
-    if kind is None:
-        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
-    return _converted(x, kind)
+    return _converted(x, required_kind(name))
 
 
 def _filled(result: Tensor, shape: Sequence[int], value: float) -> None:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from torchlegacy._base import registry
-from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.signatures import Form
 from torchlegacy._kernels import threads
-from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.classes import required_kind
 from torchlegacy.torch._declare import NAMESPACE
 
 
 def _set_default_type(name: str) -> None:
-    kind = kind_named(name)
-    if kind is None:
-        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    kind = required_kind(name)
     registry.default_tensor_type = name
     NAMESPACE.add("Tensor", kind.tensor_type)
     NAMESPACE.add("Storage", kind.storage_type)
