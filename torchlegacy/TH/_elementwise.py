@@ -110,7 +110,7 @@ def _dividing_by_value(formula: str) -> Callable[[T, T, float], T]:
     def divide(result: T, x: T, value: float) -> T:
         kind = x._kind
         if not kind.floating and x._count and kind.cast(value) == 0:
-            cause = f": a {kind.name}Tensor takes {value} as 0" if value else ""
+            cause = f": a {kind.label}Tensor takes {value} as 0" if value else ""
             raise TorchZeroDivisionError(f"integer division by zero{cause}")
         return kernel(result, x, value)
 
@@ -144,7 +144,7 @@ def addcdiv(result: T, x: T, value: float, y: T, z: T) -> T:
 
 def clip(result: T, x: T, low: float, high: float) -> T:
     if not x._kind.cast(low) <= x._kind.cast(high):
-        held = f", which a {x._kind.name}Tensor takes as {x._kind.cast(low)} and {x._kind.cast(high)}"
+        held = f", which a {x._kind.label}Tensor takes as {x._kind.cast(low)} and {x._kind.cast(high)}"
         raise TorchValueError(f"expected min <= max, got min = {low} and max = {high}{held if low <= high else ''}")
     return clamp(result, x, low, high)
 

@@ -25,7 +25,7 @@ def _limits(x: TensorBase, low: float, high: float) -> tuple[float, float]:
     try:
         low, high = struct.unpack(pair, struct.pack(pair, float(low), float(high)))
     except OverflowError:
-        raise TorchValueError(f"the limits must fit in a {x._kind.name}Tensor") from None
+        raise TorchValueError(f"the limits must fit in a {x._kind.label}Tensor") from None
     if low == high:
         low, high = min_all(x), max_all(x)
     return (low - 1, high + 1) if low == high else (low, high)

@@ -5,7 +5,7 @@
 
 from torchlegacy._kernels.elements cimport add_overflows
 from torchlegacy._kernels.layout cimport MAX_DIMS, Layout
-from torchlegacy._kernels.operands cimport operand, share_memory
+from torchlegacy._kernels.operands cimport located, share_memory
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, place, resize_to, size_text, view_of
 from torchlegacy._kernels.threads cimport SMALL_WORK
 
@@ -18,7 +18,7 @@ cdef enum:
 
 
 cdef TensorBase apart_from(TensorBase result, TensorBase x):
-    return clone(x) if share_memory(operand(result), operand(x)) else x
+    return clone(x) if share_memory(located(result), located(x)) else x
 
 
 cdef TensorBase pinned(TensorBase x, TensorBase result):
@@ -167,7 +167,7 @@ def masked_select(TensorBase result not None, TensorBase x not None, TensorBase 
     tally = checked_tally(x, mask)
     cdef Layout sizes = matrix_sizes(1, tally.total, 0)
     resize_to(result, &sizes)
-    if share_memory(operand(result), operand(mask)):
+    if share_memory(located(result), located(mask)):
         tally = checked_tally(x, clone(mask))
     tally.select(result, apart_from(result, x))
 
@@ -189,7 +189,7 @@ def nonzero(TensorBase result not None, TensorBase x not None, Py_ssize_t base=0
     tally = x.kind.kernels.masks.Tally(x)
     cdef Layout sizes = matrix_sizes(2, tally.total, x.layout.ndim)
     resize_to(result, &sizes)
-    if result.contiguous and not share_memory(operand(result), operand(x)):
+    if result.contiguous and not share_memory(located(result), located(x)):
         tally.subscripts(result, base)
     else:
         subscripts = views.empty_like(result)

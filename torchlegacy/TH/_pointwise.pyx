@@ -110,7 +110,8 @@ cdef inline int check_types(MapKernel kernel, TensorBase result, TensorBase firs
     if not kernel.exists_for(first.kind):
         raise TorchTypeError(f"not defined for a {type_of(first)}")
     if result.kind.code != code or result.kind.kernels is not first.kind.kernels:
-        raise TorchTypeError(f"expected a torch.{ALL_TYPES[code]}Tensor for the result, got a {type_of(result)}")
+        expected = first.kind.family[code].label
+        raise TorchTypeError(f"expected a torch.{expected}Tensor for the result, got a {type_of(result)}")
     return 0
 
 
@@ -130,7 +131,17 @@ fill = Pointwise("copying.fill")
 
 
 cpdef TensorBase copy(TensorBase result, TensorBase x):
-    """Copies between any two types and shapes of equal count."""
+    """Copies between any two types, devices and shapes of equal count."""
+    if checked_tensor(result).kind.memory is checked_tensor(x).kind.memory is None:
+        return convert(result, x)
+    if result.count != x.count:
+        refuse_counts(result, x)
+    (x if result.kind.memory is None else result).kind.kernels.transfer.copy(result, x)
+    return result
+
+
+cpdef TensorBase convert(TensorBase result, TensorBase x):
+    """`copy` within one device."""
     return (<Pointwise>conversions[checked_tensor(result).kind.code]).apply((result, x))
 
 

@@ -27,23 +27,23 @@ else:
 
 
 def _define_class(kind: Kind, base: type, summary: str) -> type:
-    name = kind.name + base.__name__
+    name = kind.label + base.__name__
     cls = open_subclass(f"torchlegacy.torch.{name}", base, summary)
     cls._kind, cls.new = kind, cls
     registry.register_class(f"torch.{name}", cls)
     return cls
 
 
-def _define_kinds() -> dict[str, Kind]:
-    kinds = {name: Kind(name, cpu) for name in ALL_TYPES}
-    for name, kind in kinds.items():
-        kind.tensor_type = _define_class(kind, Tensor, f"A strided view of a {name}Storage, indexed from 1.")
-        kind.storage_type = _define_class(kind, Storage, f"A flat array of {name} elements, indexed from 1.")
-        kind.index_kind, kind.mask_kind = kinds["Long"], kinds["Byte"]
-    return kinds
+def define_family(*family: Kind) -> dict[str, Kind]:
+    """Gives the kinds of one device their classes."""
+    for kind in family:
+        kind.tensor_type = _define_class(kind, Tensor, f"A strided view of a {kind.label}Storage, indexed from 1.")
+        kind.storage_type = _define_class(kind, Storage, f"A flat array of {kind.name} elements, indexed from 1.")
+        kind.family = family
+    return {kind.name: kind for kind in family}
 
 
-KINDS = _define_kinds()
+KINDS = define_family(*[Kind(name, cpu) for name in ALL_TYPES])
 
 
 def kind_named(typename: object) -> Kind | None:

@@ -6,7 +6,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_GET_ITEM
 
 from torchlegacy._base.table cimport Table
-from torchlegacy._kernels.elements cimport LONG, Kind, as_integer, as_number, is_number
+from torchlegacy._kernels.elements cimport FLOAT, LONG, Kind, as_integer, as_number, is_number
 from torchlegacy._kernels.storage cimport StorageBase
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, size_text
 
@@ -72,6 +72,7 @@ cdef struct Slot:
     int ndim
     int code
     bint nullable
+    bint is_result
     bint feeds_result  # an input of a form that has results
 
 
@@ -83,7 +84,7 @@ cdef class Variant:
     cdef Slot slots[MAX_PARAMETERS]
     cdef int n_slots, n_given, x_slot
     cdef unsigned int type_mask
-    cdef bint variadic, typed
+    cdef bint variadic, typed, names_types
     cdef tuple details  # for each slot, its literal default or its options
     cdef tuple results, keyword_names, keyword_values
     cdef object target
@@ -99,9 +100,10 @@ cdef class Variant:
             slot = &self.slots[<int>position]
             slot.accepts, slot.ndim, slot.nullable = ACCEPTS[parameter.type], parameter.ndim, parameter.nullable
             slot.feeds_result = not parameter.is_result and any([other.is_result for other in parameters])
-            detail = parameter.options
+            slot.is_result, detail = parameter.is_result, parameter.options
             if slot.accepts == TYPED_TENSOR:
                 slot.code = ALL_TYPES.index(parameter.type.removesuffix("Tensor"))
+                self.names_types = True
             if position in given:
                 slot.source, slot.at = GIVEN, given.index(position)
             elif parameter.default in names[:position]:
@@ -140,12 +142,28 @@ cdef class Variant:
                     return False
             elif not accepts(slot, <object>arguments[slot.at], kind):
                 return False
-        if not self.typed:
-            return True
-        if kind[0] == NULL:
+        if self.typed and kind[0] == NULL:
             default = default_kind()
             kind[0] = <PyObject*>default
-        return self.type_mask >> (<Kind>kind[0]).code & 1
+        if self.names_types and not self.named_types_fit(arguments, kind[0]):
+            return False
+        return not self.typed or self.type_mask >> (<Kind>kind[0]).code & 1
+
+    cdef bint named_types_fit(self, PyObject** arguments, PyObject* kind) noexcept:
+        """Indices and masks are on the call's device. As in cutorch, a Cuda call also reads the CPU's, or floats."""
+        cdef Slot* slot
+        cdef int position
+        cdef bint is_cuda = kind != NULL and (<Kind>kind).is_cuda
+        for position in range(self.n_slots):
+            slot = &self.slots[position]
+            if slot.accepts != TYPED_TENSOR or slot.source != GIVEN or <object>arguments[slot.at] is None:
+                continue
+            if is_cuda and not slot.is_result:
+                continue
+            given = (<TensorBase>arguments[slot.at]).kind
+            if given.code != slot.code or (kind != NULL and given.is_cuda != is_cuda):
+                return False
+        return True
 
     cdef object call(self, PyObject** arguments, Py_ssize_t count, PyObject* kind):
         cdef PyObject* values[MAX_PARAMETERS]  # owned, up to `made`
@@ -177,6 +195,8 @@ cdef class Variant:
                 return read_sizes(arguments + slot.at, count - slot.at)
             if slot.accepts == OPTION and <object>arguments[slot.at] is not None:
                 return option_in(<object>arguments[slot.at], self.details[position])
+            if slot.accepts == TYPED_TENSOR and kind != NULL and (<Kind>kind).is_cuda:
+                return converted(<TensorBase>arguments[slot.at], result_kind(slot, kind))
             return self.convert(slot, <object>arguments[slot.at], earlier)
         if slot.source == EARLIER:
             return <object>earlier[slot.at]
@@ -209,6 +229,13 @@ cdef class Variant:
         return tuple(value) if slot.accepts == LONG_STORAGE else value
 
 
+cdef TensorBase converted(TensorBase x, Kind kind):
+    if x is None:
+        return x
+    first_element(x)
+    return x if x.kind is kind else x.typeAs(new_tensor(kind))
+
+
 cdef option_in(word, tuple options):
     """The option that the word names, or None. Where options are letters, Torch7 reads only the first."""
     return word if word in options else word[:1] if word[:1] in options else None
@@ -227,7 +254,9 @@ cdef inline bint is_numeric(value) except -1:
 
 
 cdef inline bint is_long_storage(value) noexcept:
-    return isinstance(value, StorageBase) and (<StorageBase>value).kind.code == LONG
+    if not isinstance(value, StorageBase):
+        return False
+    return (<StorageBase>value).kind.code == LONG and not (<StorageBase>value).kind.is_cuda
 
 
 cdef inline bint accepts(Slot* slot, value, PyObject** kind) except -1:
@@ -236,7 +265,9 @@ cdef inline bint accepts(Slot* slot, value, PyObject** kind) except -1:
             return False
         if slot.accepts == TENSOR:
             return binds((<TensorBase>value).kind, kind)
-        return slot.accepts == ANY_TENSOR or (<TensorBase>value).kind.code == slot.code
+        if slot.accepts == ANY_TENSOR or (<TensorBase>value).kind.code == slot.code:
+            return True
+        return (<TensorBase>value).kind.is_cuda and (<TensorBase>value).kind.code == FLOAT
     if NUMBER <= slot.accepts <= DIM:
         return is_numeric(value)
     if slot.accepts == BOOLEAN or slot.accepts == FLAG:
@@ -287,11 +318,7 @@ cdef inline Py_ssize_t checked_dim(TensorBase x, Py_ssize_t dim) except -1:
 cdef inline Kind result_kind(Slot* slot, PyObject* kind):
     if slot.accepts == TENSOR:
         return <Kind>kind
-    if kind != NULL and slot.code == (<Kind>kind).mask_kind.code:
-        return (<Kind>kind).mask_kind
-    if kind != NULL and slot.code == (<Kind>kind).index_kind.code:
-        return (<Kind>kind).index_kind
-    return KINDS[ALL_TYPES[slot.code]]
+    return KINDS[ALL_TYPES[slot.code]] if kind == NULL else (<Kind>kind).family[slot.code]
 
 
 @cython.final

@@ -77,9 +77,14 @@ cdef class Kind:
     cdef readonly Py_ssize_t itemsize
     cdef readonly bint floating
     cdef readonly str format
+    cdef readonly str label  # how the names of its classes begin: Float, Cuda, CudaLong
+    cdef readonly bint is_cuda
     cdef readonly object kernels
+    cdef readonly object memory  # a DeviceMemory, or None where the host can address the elements
+    cdef readonly Kind host
+    cdef public tuple family  # the kinds of the same device, by code
+    cdef public object generator  # the default source of random numbers, or None for the back end's own
     cdef public type tensor_type, storage_type
-    cdef public Kind index_kind, mask_kind
 
 
 cpdef bint is_number(value) except -1

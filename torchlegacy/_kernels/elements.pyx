@@ -25,14 +25,28 @@ cdef dict FORMATS = {
 
 @cython.final
 cdef class Kind:
-    """An element type on a device. `kernels` is that device's back end: nothing else tells devices apart."""
+    """An element type on a device, whose back end is `kernels`. A Cuda kind names the CPU's as its `host`."""
 
-    def __cinit__(self, str name, kernels):
+    def __cinit__(self, str name, kernels, Kind host=None, memory=None):
         self.name = name
         self.code = list(FORMATS).index(name)
         self.itemsize, self.format = FORMATS[name]
         self.floating = self.code >= FLOAT
-        self.kernels = kernels
+        self.kernels, self.memory = kernels, memory
+        self.is_cuda, self.host = host is not None, self if host is None else host
+        self.label = "Cuda" + name.removeprefix("Float") if self.is_cuda else name
+
+    @property
+    def index_kind(self):
+        return self.family[LONG]
+
+    @property
+    def mask_kind(self):
+        return self.family[BYTE]
+
+    def sibling(self, str name):
+        """Another element type on the same device."""
+        return self.family[list(FORMATS).index(name)]
 
     def cast(self, value):
         """The number as an element of this type would hold it."""
@@ -41,7 +55,7 @@ cdef class Kind:
         return load_number(self.code, &cell)
 
     def __repr__(self):
-        return f"Kind({self.name})"
+        return f"Kind({self.label})"
 
 
 cpdef bint is_number(value) except -1:

@@ -16,13 +16,14 @@ cdef class Operand:
 
 cdef class MapKernel:
     cdef readonly int n_inputs, n_scalars
-    cdef int result_code  # or -1 where the result has the inputs' type
+    cdef readonly int result_code  # or -1 where the result has the inputs' type
 
     cdef bint exists_for(self, Kind kind) noexcept
     cdef int run(self, tuple arguments) except -1
 
 
 cdef Operand operand(TensorBase x)
+cdef Operand located(TensorBase x)
 cdef Operand dense_operand(TensorBase x, int code, Py_ssize_t count)
 cdef bint share_memory(Operand a, Operand b) noexcept
 cdef bint same_elements(Operand a, Operand b) noexcept

@@ -2,7 +2,8 @@
 
 cimport cython
 
-from torchlegacy._kernels.layout cimport copy_layout, same_layout
+from torchlegacy._kernels.layout cimport copy_layout, overlaps_itself, same_layout
+from torchlegacy._kernels.storage cimport check_on_host
 from torchlegacy._kernels.tensor cimport first_element, size_text
 
 from torchlegacy._base.errors import TorchValueError
@@ -27,8 +28,39 @@ cdef class MapKernel:
     cdef int run(self, tuple arguments) except -1:
         raise NotImplementedError
 
+    def has_type(self, Kind kind not None):
+        return self.exists_for(kind)
+
+
+@cython.final
+cdef class TwinKernel(MapKernel):
+    """Takes the types and arguments that another kernel takes, and hands them to a Python function."""
+
+    cdef MapKernel model
+    cdef readonly object function
+
+    def __cinit__(self, MapKernel model not None, function):
+        self.model, self.function = model, function
+        self.n_inputs, self.n_scalars, self.result_code = model.n_inputs, model.n_scalars, model.result_code
+
+    cdef bint exists_for(self, Kind kind) noexcept:
+        return self.model.exists_for(kind)
+
+    cdef int run(self, tuple arguments) except -1:
+        self.function(*arguments)
+        return 0
+
 
 cdef Operand operand(TensorBase x):
+    """For the CPU's kernels, which this keeps away from a GPU's memory."""
+    cdef Operand snapshot = located(x)
+    if x.kind.memory is not None:
+        check_on_host(x.kind)
+    return snapshot
+
+
+cdef Operand located(TensorBase x):
+    """On any device, so its memory must not be read."""
     cdef Operand snapshot = Operand.__new__(Operand)
     if x is None:
         raise TorchValueError("expected a tensor, got nil")
@@ -45,7 +77,7 @@ cdef Operand dense_operand(TensorBase x, int code, Py_ssize_t count):
     cdef Operand snapshot = operand(x)
     if snapshot.code != code or snapshot.count != count or not snapshot.contiguous:
         raise TorchValueError(
-            f"a kernel needs {count} contiguous elements of its own type, got a {x.kind.name}Tensor of size "
+            f"a kernel needs {count} contiguous elements of its own type, got a {x.kind.label}Tensor of size "
             f"{size_text(x)}"
         )
     return snapshot
@@ -84,4 +116,15 @@ cdef bint same_elements(Operand a, Operand b) noexcept:
 
 
 def overlap(TensorBase x not None, TensorBase y not None):
-    return share_memory(operand(x), operand(y))
+    return share_memory(located(x), located(y))
+
+
+def overlap_in_part(TensorBase x not None, TensorBase y not None):
+    """Whether writing x element by element could change an element of y that is still to be read."""
+    cdef Operand first = located(x), second = located(y)
+    return not same_elements(first, second) and share_memory(first, second)
+
+
+def repeats_elements(TensorBase x not None):
+    """Whether two of its positions may be the same memory, as in an expanded tensor."""
+    return not x.contiguous and overlaps_itself(&x.layout)

@@ -18,7 +18,7 @@ def refusal(name: str, forms: Sequence[Form], is_method: bool, arguments: Sequen
 
 def _describe(value: object) -> str:
     if isinstance(value, TensorBase):
-        return f"{value._kind.name}Tensor {size_text(value)}"
+        return f"{value._kind.label}Tensor {size_text(value)}"
     return type(value).__name__ if type_of(value) == "userdata" else type_of(value)
 
 
@@ -29,6 +29,8 @@ def _hint(forms: Sequence[Form], arguments: Sequence[object]) -> str:
     supported = dict.fromkeys(name for form in forms for name in form.types)
     if types and not types.keys() & supported.keys():
         return f"\nIt exists for tensors of these types only: {', '.join(supported)}."
+    if len({value._kind.is_cuda for value in arguments if isinstance(value, TensorBase)}) > 1:
+        return "\nThe tensors of one call must be on the same device; move them with x.cuda() or x.float()."
     if len(types) > 1:
         return "\nEach Tensor of one call must have the same type; convert with x.float(), x.long() or x.typeAs(y)."
     return ""

@@ -1,4 +1,4 @@
-from torchlegacy._kernels.elements cimport Kind
+from torchlegacy._kernels.elements cimport Cell, Kind
 from torchlegacy._kernels.layout cimport Layout
 
 
@@ -18,7 +18,8 @@ cdef extern from *:
 cdef class Block:
     cdef char* data
     cdef Py_ssize_t capacity
-    cdef object owner  # of borrowed memory, or None
+    cdef object owner  # of memory that is not from malloc, or None
+    cdef int device  # counted from 1, or 0 for the host
 
 
 cdef class StorageBase:
@@ -27,12 +28,16 @@ cdef class StorageBase:
     cdef char* data
     cdef Py_ssize_t length
     cdef bint borrowed
+    cdef object allocator  # None for malloc
     cdef object __weakref__
 
 
 cdef Kind kind_of_class(instance)
+cdef int check_on_host(Kind kind) except -1
 cdef Block allocate(Py_ssize_t count, Py_ssize_t itemsize)
 cpdef StorageBase new_storage(Kind kind, Py_ssize_t length)
 cpdef int resize_storage(StorageBase storage, Py_ssize_t length) except -1
 cdef int export_buffer(Py_buffer* view, int flags, StorageBase storage, Kind kind, char* data, Layout* layout) except -1
 cdef void release_buffer(Py_buffer* view) noexcept
+cdef object load_element(Kind kind, char* address)
+cdef int store_element(Kind kind, char* address, Cell* cell) except -1

@@ -70,6 +70,18 @@ cdef Block allocate(Py_ssize_t count, Py_ssize_t itemsize):
     return block
 
 
+cdef Block allocate_for(StorageBase storage, Py_ssize_t count):
+    if storage.allocator is None:
+        return allocate(count, storage.kind.itemsize)
+    cdef Block block = Block.__new__(Block)
+    cdef size_t address
+    if multiply_overflows(count, storage.kind.itemsize, &block.capacity):
+        raise TorchMemoryError(f"not enough memory for {count} elements of {storage.kind.itemsize} bytes")
+    block.owner, address, block.device = storage.allocator.allocate(block.capacity)
+    block.data = <char*>address
+    return block
+
+
 def open_subclass(str full_name, type base not None, str doc):
     """A subclass that takes new attributes, as one from a class statement does, but is no work for the collector.
 
@@ -93,6 +105,7 @@ cdef class StorageBase:
 
     def __cinit__(self):
         self.kind = kind_of_class(self)
+        self.allocator = self.kind.memory
 
     def __len__(self):
         return self.length
@@ -103,19 +116,19 @@ cdef class StorageBase:
     def __iter__(self):
         cdef Py_ssize_t position = 0
         while position < self.length:
-            yield load_number(self.kind.code, self.data + position * self.kind.itemsize)
+            yield load_element(self.kind, self.data + position * self.kind.itemsize)
             position += 1
 
     def __reversed__(self):
         return reversed(list(self))
 
     def __getitem__(self, index):
-        return load_number(self.kind.code, element_address(self, as_integer(index)))
+        return load_element(self.kind, element_address(self, as_integer(index)))
 
     def __setitem__(self, index, value):
-        cdef double cell
+        cdef Cell cell
         store_number(self.kind.code, &cell, value)
-        memcpy(element_address(self, as_integer(index)), &cell, self.kind.itemsize)
+        store_element(self.kind, element_address(self, as_integer(index)), &cell)
 
     def __delitem__(self, index):
         raise TorchTypeError("elements cannot be deleted; resize drops the last ones")
@@ -132,6 +145,31 @@ cdef class StorageBase:
     @property
     def _address(self):
         return <size_t>self.data
+
+    @property
+    def _device(self):
+        return 0 if self.block is None else self.block.device
+
+    @property
+    def _block(self):
+        """Whoever holds this keeps the present memory alive."""
+        return self.block
+
+
+cdef object load_element(Kind kind, char* address):
+    cdef Cell cell
+    if kind.memory is None:
+        return load_number(kind.code, address)
+    kind.memory.download(<size_t>&cell, <size_t>address, kind.itemsize)
+    return load_number(kind.code, &cell)
+
+
+cdef int store_element(Kind kind, char* address, Cell* cell) except -1:
+    if kind.memory is None:
+        memcpy(address, cell, kind.itemsize)
+    else:
+        kind.memory.upload(<size_t>address, <size_t>cell, kind.itemsize)
+    return 0
 
 
 cdef char* element_address(StorageBase storage, Py_ssize_t index) except NULL:
@@ -159,8 +197,12 @@ cpdef int resize_storage(StorageBase storage, Py_ssize_t length) except -1:
                 "a NumPy array, a file or another storage; clone the tensor first"
             )
         if storage.block is None or length > storage.block.capacity // storage.kind.itemsize:
-            grown = allocate(length, storage.kind.itemsize)
-            if storage.length:
+            grown = allocate_for(storage, length)
+            if storage.length and storage.kind.memory is not None:
+                storage.kind.memory.copy(
+                    <size_t>grown.data, <size_t>storage.data, storage.length * storage.kind.itemsize
+                )
+            elif storage.length:
                 memcpy(grown.data, storage.data, storage.length * storage.kind.itemsize)
             storage.block, storage.data = grown, grown.data
     elif length == 0:
@@ -172,15 +214,36 @@ cpdef int resize_storage(StorageBase storage, Py_ssize_t length) except -1:
 def share_part(StorageBase storage not None, StorageBase source not None, Py_ssize_t start, Py_ssize_t length):
     """Makes the storage a window on `length` elements of another."""
     if source.kind is not storage.kind:
-        raise TorchTypeError(f"expected a {storage.kind.name}Storage, got a {source.kind.name}Storage")
+        raise TorchTypeError(f"expected a {storage.kind.label}Storage, got a {source.kind.label}Storage")
     if not (0 <= start < source.length and 1 <= length <= source.length - start):
         raise TorchIndexError(f"{length} elements from {start + 1} on do not fit in a storage of {source.length}")
     storage.block, storage.data = source.block, source.data + start * source.kind.itemsize
     storage.length, storage.borrowed = length, True
 
 
+def use_allocator(StorageBase storage not None, allocator):
+    """Makes a storage on the host take its memory from this allocator whenever it grows."""
+    check_on_host(storage.kind)
+    storage.allocator = allocator
+
+
+cdef int check_on_host(Kind kind) except -1:
+    if kind.memory is not None:
+        raise TorchTypeError(f"a {kind.label}Tensor is on the GPU; x.{kind.name.lower()}() copies it to the host")
+    return 0
+
+
+def borrow_from_device(StorageBase storage not None, owner not None, size_t address, Py_ssize_t length, int device):
+    """Puts a Cuda storage on memory that the owner keeps alive."""
+    cdef Block block = Block.__new__(Block)
+    block.owner, block.data, block.device = owner, <char*>address, device
+    block.capacity = length * storage.kind.itemsize
+    storage.block, storage.data, storage.length, storage.borrowed = block, block.data, length, True
+
+
 def borrow(StorageBase storage not None, memory):
     """Puts the storage on the memory of any contiguous and writable buffer, and keeps that alive."""
+    check_on_host(storage.kind)
     cdef Block block = Block.__new__(Block)
     block.owner = memoryview(memory).cast("B")
     cdef unsigned char[::1] content = block.owner
@@ -205,6 +268,7 @@ cdef int export_buffer(
 ) except -1:
     cdef Export export = Export.__new__(Export)
     cdef int dim
+    check_on_host(kind)
     export.block = None if storage is None else storage.block
     export.in_bytes.ndim = max(layout.ndim, 1)
     export.in_bytes.stride[0] = kind.itemsize

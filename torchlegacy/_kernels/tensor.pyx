@@ -5,7 +5,6 @@ The methods of the legacy API are added by the torch package; `[]` calls them fo
 
 cimport cython
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
 
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.elements cimport (
@@ -15,12 +14,19 @@ from torchlegacy._kernels.elements cimport (
     add_overflows,
     as_integer,
     is_number,
-    load_number,
     multiply_overflows,
     store_number,
 )
 from torchlegacy._kernels.layout cimport MAX_DIMS, copy_layout, remove_dim, same_sizes
-from torchlegacy._kernels.storage cimport export_buffer, kind_of_class, new_storage, release_buffer, resize_storage
+from torchlegacy._kernels.storage cimport (
+    export_buffer,
+    kind_of_class,
+    load_element,
+    new_storage,
+    release_buffer,
+    resize_storage,
+    store_element,
+)
 
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
@@ -56,6 +62,20 @@ cdef class TensorBase:
     @property
     def _offset(self):
         return self.offset
+
+    @property
+    def _address(self):
+        """Of the first element, which is checked against the storage. 0 for an empty tensor."""
+        return <size_t>first_element(self)
+
+    @property
+    def _device(self):
+        return self.storage.block.device if self.storage is not None and self.storage.block is not None else 0
+
+    @property
+    def _extent(self):
+        """How many elements lie from the first to the last, with those between."""
+        return self.extent - self.offset if self.count else 0
 
     @property
     def _count(self):
@@ -95,7 +115,7 @@ cdef class TensorBase:
             return self.maskedSelect(checked_mask(key))
         cdef Py_ssize_t offset = locate(self, key, &part)
         if part.ndim == 0 and self.count:
-            return load_number(self.kind.code, first_element(self) + offset * self.kind.itemsize)
+            return load_element(self.kind, first_element(self) + offset * self.kind.itemsize)
         return view_of(self, offset, &part)
 
     def __setitem__(self, key, value):
@@ -110,7 +130,7 @@ cdef class TensorBase:
         cdef Py_ssize_t offset = locate(self, key, &part)
         if part.ndim == 0 and self.count:
             if not is_tensor:
-                memcpy(first_element(self) + offset * self.kind.itemsize, &cell, self.kind.itemsize)
+                store_element(self.kind, first_element(self) + offset * self.kind.itemsize, &cell)
                 return
             if not is_number(key):
                 raise TorchTypeError(f"expected a number for a single element, got a {type_of(value)}")
@@ -142,7 +162,7 @@ cdef bint read_plain_sizes(Layout* layout, Kind kind, tuple arguments) except -1
         sizes = <StorageBase>arguments[0]
         count = sizes.length
         # To a LongTensor, a LongStorage is memory to view.
-        if sizes.kind.code != LONG or kind.code == LONG:
+        if sizes.kind.code != LONG or sizes.kind.is_cuda or sizes.kind is kind:
             return False
     if count > MAX_DIMS:
         return False
@@ -211,7 +231,7 @@ cdef TensorBase view_of(TensorBase x, Py_ssize_t offset, Layout* layout):
 
 
 cdef TensorBase checked_mask(TensorBase mask):
-    if mask.kind.code != BYTE:
+    if mask.kind.code != BYTE and not mask.kind.is_cuda:
         raise TorchTypeError(f"a tensor inside [] must be a ByteTensor mask, got a {type_of(mask)}; see x.index")
     return mask
 

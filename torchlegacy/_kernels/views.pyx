@@ -91,7 +91,7 @@ def resize_as(TensorBase x not None, TensorBase template not None):
 def set_storage(TensorBase x not None, StorageBase storage, Py_ssize_t offset, shape, strides=None):
     cdef Layout layout
     if storage is not None and storage.kind is not x.kind:
-        raise TorchTypeError(f"a {x.kind.name}Tensor cannot view a {storage.kind.name}Storage")
+        raise TorchTypeError(f"a {x.kind.label}Tensor cannot view a {storage.kind.label}Storage")
     if offset < 0:
         raise TorchIndexError(f"the storage offset must be at least 1, got {offset + 1}")
     read_layout(&layout, shape, strides)
@@ -103,7 +103,7 @@ def set_to(TensorBase x not None, TensorBase source not None):
     cdef Layout layout
     copy_layout(&layout, &source.layout)
     if source.kind is not x.kind:
-        raise TorchTypeError(f"a {x.kind.name}Tensor cannot view a {source.kind.name}Tensor")
+        raise TorchTypeError(f"a {x.kind.label}Tensor cannot view a {source.kind.label}Tensor")
     first_element(source)
     place(x, source.storage, source.offset, &layout)
     return x

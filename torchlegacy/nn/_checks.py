@@ -15,7 +15,7 @@ from torchlegacy._kernels.tensor import TensorBase, size_text
 def describe(value: Any, depth: int = 0) -> str:
     """A tensor's type and sizes, or those of a table's tensors."""
     if isinstance(value, TensorBase):
-        return f"{value._kind.name}Tensor {size_text(value)}"
+        return f"{value._kind.label}Tensor {size_text(value)}"
     if not is_table(value):
         return type_of(value)
     items = list(as_table(value))

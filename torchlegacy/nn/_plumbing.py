@@ -34,7 +34,7 @@ def typed(module: Component, x: Any, buffer: Any) -> Any:
     if not isinstance(buffer, TensorBase):
         raise refusal(module, f"needs a tensor to write to, but its output or gradInput is {describe(buffer)}")
     if as_tensor(module, x)._kind is not buffer._kind:
-        raise TorchTypeError(f"expected a {buffer._kind.name}Tensor, got {describe(x)}", function=module._typename)
+        raise TorchTypeError(f"expected a {buffer._kind.label}Tensor, got {describe(x)}", function=module._typename)
     return x
 
 
