@@ -13,7 +13,8 @@ class Row:
     """One workload, as each library would write it.
 
     The last line of a library's code is timed, and the lines before it run once. Each input is a tensor or an array
-    of that shape, filled with normal numbers in float32.
+    of that shape, filled with normal numbers in float32. Lua code has `nn` loaded, and its `require` finds the files of
+    this folder.
     """
 
     group: str
@@ -23,6 +24,10 @@ class Row:
     torch7: str = ""
     pytorch: str = ""
     numpy: str = ""
+    #: For a streaming row, the bytes that one call reads and writes. Its rate is set against that of a copy.
+    bytes: int = 0
+    #: For a convolution, one call's multiplications and additions by the textbook's count. Set against gemm's rate.
+    flops: int = 0
 
     @property
     def is_weighed(self) -> bool:

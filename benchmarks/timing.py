@@ -67,7 +67,8 @@ def _in_one_process(library: str, rows: Sequence[Row], threads: int, seconds: fl
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job")
         if library == "torch7":
-            job.write_text("require 'nn'\n" + "".join(_lua(row, seconds) for row in rows))
+            found_here = f"package.path = [[{Path(__file__).parent / '?.lua'};]] .. package.path\n"
+            job.write_text(found_here + "require 'nn'\n" + "".join(_lua(row, seconds) for row in rows))
             command = ["th", str(job)]
         else:
             job.write_text(json.dumps([dataclasses.asdict(row) for row in rows]))

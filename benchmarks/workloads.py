@@ -11,10 +11,16 @@ X, XR, XYR = {"x": MATRIX}, {"x": MATRIX, "r": MATRIX}, {"x": MATRIX, "y": MATRI
 TINY = {"x": (3, 4), "y": (3, 4)}
 
 
-def _row(group: str, name: str, inputs: dict[str, tuple[int, ...]], ours: str, pytorch: str, numpy: str = "") -> Row:
+def _row(
+    group: str, name: str, inputs: dict[str, tuple[int, ...]], ours: str, pytorch: str, numpy: str = "", flops: int = 0
+) -> Row:
     """A row whose Lua is our own code with colons, which is how a port is meant to differ."""
     lua = re.sub(r"(?<!torch)(?<!nn)(?<!Tensor)\.(?!new\()(?=[a-z]\w*\()", ":", ours).replace("True", "true")
-    return Row(group, name, inputs, ours, re.sub(r"\[(\d, \d)\]", r"[{\1}]", lua), pytorch, numpy)
+    return Row(group, name, inputs, ours, re.sub(r"\[(\d, \d)\]", r"[{\1}]", lua), pytorch, numpy, flops=flops)
+
+
+def _program(name: str, inputs: dict[str, tuple[int, ...]], ours: str, pytorch: str, torch7: str = "") -> Row:
+    return Row("training", name, inputs, ours, torch7, pytorch)
 
 
 OUTPUTS = "v, i = x.new(), torch.LongTensor()\n"
@@ -197,4 +203,4 @@ CALLS = [
 
 GROUPS: dict[str, list[Any]] = {"core": CORE, "tensor": TENSOR, "calls": CALLS, "nn": LAYERS, "shapes": CONVOLUTIONS}
 ROWS = [_row(group, *row) for group, rows in GROUPS.items() for row in rows]
-ROWS += [Row("training", name, inputs, ours, pytorch=pytorch) for name, inputs, ours, pytorch in TRAINING]
+ROWS += [_program(*row) for row in TRAINING]
