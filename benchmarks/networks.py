@@ -1,8 +1,12 @@
 """The workloads of nn.
 
-A layer's row is a forward and a backward pass, with the gradients of the input and of the parameters. A training row is
-a whole step: zeroing the gradients, forward, the criterion, backward, and an update by SGD with momentum.
+A layer's row is a forward and a backward pass, with the gradients of the input and of the parameters. The whole
+programs are in `programs`.
 """
+
+from pathlib import Path
+
+from benchmarks.rows import Row
 
 Workload = tuple[str, dict[str, tuple[int, ...]], str, str]
 
@@ -70,12 +74,18 @@ LAYERS = [
 ]
 
 
-def _step(name: str, model: str) -> Workload:
-    code = "from benchmarks.{}_models import {model}\nstep = {model}()\nstep()"
-    return name, {}, code.format("torchlegacy", model=model), code.format("pytorch", model=model)
+def _program(name: str, stem: str) -> Row:
+    python = "from benchmarks.programs.{}_{} import prepare\nstep = prepare()\nstep()"
+    lua = f"local step = dofile([==[{Path(__file__).with_name('programs') / stem}_torch7.lua]==])()\nstep()"
+    return Row("training", name, {}, python.format(stem, "torchlegacy"), lua, python.format(stem, "pytorch"))
 
 
-TRAINING = [_step("ResNet-18 224x224 x8", "resnet18"), _step("LSTM 2x128, 50 steps x50", "lstm")]
+PROGRAMS = [
+    _program("ResNet-18 224x224 x8", "resnet18"),
+    _program("DCGAN 64x64 x32", "dcgan"),
+    _program("LSTM 2x128, 50 steps x50", "lstm"),
+    _program("style transfer 512x512, forward", "style_transfer"),
+]
 
 CONVOLUTIONS = [
     *[_convolution("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 64 << n, 3, 1, 1) for n in (1, 2, 3)],

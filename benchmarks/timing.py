@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import json
 import os
 import resource
@@ -120,7 +119,7 @@ def _measure_here(library: str, row: Row, seconds: float) -> Measurement:
 
     names, convert = _load(library)
     if row.is_weighed:
-        importlib.import_module(f"benchmarks.{library}_models")
+        exec(row.code(library)[0].partition("\n")[0], names)  # A program's first line imports it.
     at_start = _peak_bytes()
     rng = np.random.default_rng(0)
     names |= {name: convert(rng.standard_normal(shape, np.float32)) for name, shape in row.inputs.items()}

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from benchmarks.networks import CONVOLUTIONS, LAYERS, TRAINING
+from benchmarks.networks import CONVOLUTIONS, LAYERS, PROGRAMS
 from benchmarks.rows import Row
 
 MATRIX, PLANES, SMALL, MILLION = (2000, 2100), (32, 48, 54, 54), (190, 200), (1_000_000,)
@@ -203,4 +203,4 @@ CALLS = [
 
 GROUPS: dict[str, list[Any]] = {"core": CORE, "tensor": TENSOR, "calls": CALLS, "nn": LAYERS, "shapes": CONVOLUTIONS}
 ROWS = [_row(group, *row) for group, rows in GROUPS.items() for row in rows]
-ROWS += [_program(*row) for row in TRAINING]
+ROWS += [_program(*row) for row in PROGRAMS]
