@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 
 PEERS = ("torch7", "pytorch", "numpy")
 TITLES = {"torchlegacy": "torchlegacy", "torch7": "Torch7", "pytorch": "PyTorch", "numpy": "NumPy"}
+#: Calls are timed in batches of at least this long.
+BATCH_SECONDS = 0.001
+#: How a worker's answer begins, which sets it apart from anything that a workload prints.
+ANSWER = "answer "
 
 
 @dataclass(frozen=True)
@@ -13,8 +17,7 @@ class Row:
     """One workload, as each library would write it.
 
     The last line of a library's code is timed, and the lines before it run once. Each input is a tensor or an array
-    of that shape, filled with normal numbers in float32. Lua code has `nn` loaded, and its `require` finds the files of
-    this folder.
+    of that shape, filled with normal numbers in float32. Lua code has `nn` loaded.
     """
 
     group: str
@@ -34,6 +37,5 @@ class Row:
         """Whether its peak memory is reported, for which it needs a process of its own."""
         return self.group == "training"
 
-    def code(self, library: str) -> tuple[str, str]:
-        setup, _, timed = str(getattr(self, library)).strip().rpartition("\n")
-        return setup, timed
+    def code(self, library: str) -> str:
+        return str(getattr(self, library)).strip()

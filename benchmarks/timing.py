@@ -1,144 +1,158 @@
-"""Times rows in one library. Each library runs in a process of its own, so that no two thread pools compete."""
+"""Times rows. Each library lives in a worker process of its own, and they take many short turns at each row.
+
+On a shared machine, speed changes from one second to the next, most of all for data about the size of the last cache.
+Short turns give every library the same good moments.
+"""
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import json
+import math
 import os
-import resource
+import signal
 import subprocess
 import sys
-import tempfile
 import time
-import timeit
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from benchmarks.rows import Row
+from benchmarks import memory
+from benchmarks.rows import ANSWER, BATCH_SECONDS, Row
+from benchmarks.workloads import copy_of
 
-BATCH_SECONDS = 0.002
-LEAST_BATCHES = 3
-
-LUA_ROW = """do
-%(inputs)s
-%(setup)s
-local function run(n)
-  local timer = torch.Timer()
-  for _ = 1, n do %(timed)s end
-  return timer:time().real
-end
-local n, best, batches = 1, math.huge, 0
-while run(n) < %(batch)s do n = n * 2 end
-local timer = torch.Timer()
-while batches < %(least)s or timer:time().real < %(seconds)s do
-  best, batches = math.min(best, run(n) / n), batches + 1
-end
-io.write(best, "\\n")
-end
-collectgarbage()
-"""
+FOLDER = Path(__file__).parent
+TURN_SECONDS = 0.015
+#: A whole program's step is long, so it gets this many times a row's seconds.
+PROGRAM_SHARE = 4
 
 
-class Measurement(NamedTuple):
-    seconds: float
-    #: The process's peak resident memory in bytes, after the row and before it, when the library had been imported.
-    peak: float = 0
-    at_start: float = 0
+class Worker:
+    """A library's process. It is stopped between requests, or its idle threads would spin during the others' turns."""
+
+    def __init__(self, library: str, threads: int) -> None:
+        self.library = library
+        # These two would keep OpenBLAS from its best kernels.
+        environment = {
+            name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        }
+        environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        self.process = subprocess.Popen(
+            self._command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, cwd=FOLDER.parent
+        )
+
+    def _command(self) -> list[str]:
+        return [sys.executable, "-m", "benchmarks.worker", self.library]
+
+    def _encode(self, request: tuple[Any, ...]) -> bytes:
+        return json.dumps(request).encode() + b"\n"
+
+    def ask(self, *request: Any) -> float:
+        """One of ("load", inputs, code), ("time", number of a load, seconds), ("clear",) or ("run", code)."""
+        assert self.process.stdin and self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
+        self.process.stdin.write(self._encode(request))
+        self.process.stdin.flush()
+        for line in self.process.stdout:
+            if line.startswith(ANSWER.encode()):
+                self.process.send_signal(signal.SIGSTOP)
+                return float(line[len(ANSWER) :])
+        raise RuntimeError(f"{self.library} failed at {request}")
 
 
-def measure(library: str, rows: Sequence[Row], threads: int, seconds: float) -> dict[Row, Measurement]:
-    """The best time of each row."""
-    jobs = [[row for row in rows if not row.is_weighed], *([row] for row in rows if row.is_weighed)]
-    return {
-        row: result
-        for job in filter(None, jobs)
-        for row, result in zip(job, _in_one_process(library, job, threads, seconds), strict=True)
-    }
+class LuaWorker(Worker):
+    def _command(self) -> list[str]:
+        return ["th", str(FOLDER / "worker.lua"), ANSWER, str(BATCH_SECONDS)]
 
-
-def _in_one_process(library: str, rows: Sequence[Row], threads: int, seconds: float) -> list[Measurement]:
-    # These two would keep OpenBLAS from its best kernels.
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    }
-    environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-    with tempfile.TemporaryDirectory() as folder:
-        job = Path(folder, "job")
-        if library == "torch7":
-            found_here = f"package.path = [[{Path(__file__).parent / '?.lua'};]] .. package.path\n"
-            job.write_text(found_here + "require 'nn'\n" + "".join(_lua(row, seconds) for row in rows))
-            command = ["th", str(job)]
+    def _encode(self, request: tuple[Any, ...]) -> bytes:
+        name, *arguments = request
+        if name == "load":
+            inputs, (setup, _, timed) = arguments[0], arguments[1].rpartition("\n")
+            lines = [f"local {x} = worker.normal({n}, {', '.join(map(str, inputs[x]))})" for n, x in enumerate(inputs)]
+            lines += [setup, f"worker.load(function(calls) for _ = 1, calls do {timed} end end)"]
         else:
-            job.write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
-            command = [sys.executable, "-m", __name__, library, str(job), str(seconds)]
-        printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return [Measurement(*map(float, line.split())) for line in printed.splitlines()]
+            lines = [f"return worker.{name}({', '.join(map(str, arguments))})"]
+        chunk = "\n".join(lines).encode()
+        return b"%d\n%s" % (len(chunk), chunk)
 
 
-def _lua(row: Row, seconds: float) -> str:
-    setup, timed = row.code("torch7")
-    inputs = [
-        f"local {name} = torch.FloatTensor({', '.join(map(str, shape))}):normal()" for name, shape in row.inputs.items()
-    ]
-    return LUA_ROW % {
-        "inputs": "\n".join(inputs),
-        "setup": setup,
-        "timed": timed,
-        "batch": BATCH_SECONDS,
-        "least": LEAST_BATCHES,
-        "seconds": seconds,
-    }
+@contextlib.contextmanager
+def started(libraries: Sequence[str], threads: int) -> Iterator[list[Worker]]:
+    workers = []
+    try:
+        for library in libraries:
+            workers.append((LuaWorker if library == "torch7" else Worker)(library, threads))
+        for worker in workers:
+            worker.ask("clear")
+        yield workers
+    finally:
+        for worker in workers:
+            worker.process.kill()
+            worker.process.communicate()
 
 
-def _load(library: str) -> tuple[dict[str, Any], Callable[[Any], Any]]:
-    """The names that a library's code may use, and what turns an array into a tensor in the library's own memory."""
-    import numpy as np
-
-    if library == "numpy":
-        return {"np": np}, np.copy
-    if library == "pytorch":
-        import warnings
-
-        import torch as pytorch
-
-        warnings.simplefilter("ignore")
-        return {"torch": pytorch, "nn": pytorch.nn}, lambda array: pytorch.from_numpy(array).clone()
-    import torchlegacy
-
-    names = {name: getattr(torchlegacy, name) for name in ("torch", "nn", "Table")}
-    return names, lambda array: names["torch"].from_numpy(array).clone()
+@dataclass
+class Results:
+    #: The best seconds of each row in each library.
+    times: dict[Row, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    #: For each streaming row, the best seconds of any library's copy of as many bytes, in the same turns.
+    copies: dict[Row, float] = field(default_factory=dict)
+    #: For each weighed row and library, the peak of resident bytes, and that after the imports alone.
+    peaks: dict[Row, dict[str, tuple[int, int]]] = field(default_factory=lambda: defaultdict(dict))
 
 
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def take_turns(rows: list[Row], workers: list[Worker], seconds: float, least: int) -> dict[tuple[Row, str], float]:
+    """The best times. Each library stays in for `seconds` at each row, and for at least `least` turns."""
+    numbers = {}
+    for worker in workers:
+        for number, row in enumerate(row for row in rows if row.code(worker.library)):
+            worker.ask("load", row.inputs, row.code(worker.library))
+            numbers[row, worker] = number
+    best, spent, turn = dict.fromkeys(numbers, math.inf), dict.fromkeys(numbers, 0.0), 0
+    while waiting := [entry for entry in numbers if spent[entry] < seconds or turn < least]:
+        for row, worker in waiting:
+            start = time.perf_counter()
+            best[row, worker] = min(best[row, worker], worker.ask("time", numbers[row, worker], TURN_SECONDS))
+            spent[row, worker] += time.perf_counter() - start
+        turn += 1
+    return {(row, worker.library): value for (row, worker), value in best.items()}
 
 
-def _measure_here(library: str, row: Row, seconds: float) -> Measurement:
-    import numpy as np
-
-    names, convert = _load(library)
-    if row.is_weighed:
-        exec(row.code(library)[0].partition("\n")[0], names)  # A program's first line imports it.
-    at_start = _peak_bytes()
-    rng = np.random.default_rng(0)
-    names |= {name: convert(rng.standard_normal(shape, np.float32)) for name, shape in row.inputs.items()}
-    setup, timed = row.code(library)
-    exec(setup, names)
-    # As local variables, the names cost next to nothing, and the timed line may assign to them.
-    as_locals = "; ".join(f"{name} = _names[{name!r}]" for name in names if not name.startswith("_"))
-    timer = timeit.Timer(timed, as_locals, globals={"_names": names})
-    timer.timeit(1)
-    calls = 1
-    while timer.timeit(calls) < BATCH_SECONDS:
-        calls *= 2
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < LEAST_BATCHES or time.perf_counter() < deadline:
-        times.append(timer.timeit(calls) / calls)
-    return Measurement(min(times), _peak_bytes(), at_start)
+def _time_once(row: Row, workers: list[Worker], seconds: float, results: Results) -> None:
+    rows = [row, copy_of(row.bytes)] if row.bytes else [row]
+    for (timed, library), value in take_turns(rows, workers, seconds, 1).items():
+        if timed is row:
+            results.times[row][library] = min(value, results.times[row].get(library, value))
+        else:
+            results.copies[row] = min(value, results.copies.get(row, value))
+    for worker in workers:
+        worker.ask("clear")
 
 
-if __name__ == "__main__":
-    for fields in json.loads(Path(sys.argv[2]).read_text()):
-        print(*_measure_here(sys.argv[1], Row(**fields), float(sys.argv[3])))
+def _weigh(row: Row, workers: list[Worker], seconds: float, least: int, results: Results) -> None:
+    for worker in workers:
+        if worker.library != "torch7":
+            worker.ask("run", row.code(worker.library).partition("\n")[0])  # A program's first line imports it.
+    at_start = {worker: memory.peak(worker.process.pid) for worker in workers}
+    times = take_turns([row], workers, seconds, least)
+    for worker in workers:
+        results.times[row][worker.library] = times[row, worker.library]
+        results.peaks[row][worker.library] = memory.peak(worker.process.pid), at_start[worker]
+
+
+def measure(rows: Sequence[Row], libraries: Sequence[str], threads: int, rounds: int, seconds: float) -> Results:
+    """Each round makes a row's operands anew, since where they lie in memory changes the time too."""
+    results = Results()
+    if light := [row for row in rows if not row.is_weighed]:
+        with started([name for name in libraries if any(row.code(name) for row in light)], threads) as workers:
+            for _ in range(rounds):
+                for row in light:
+                    _time_once(row, workers, seconds, results)
+    for row in rows:
+        if row.is_weighed:
+            with started([name for name in libraries if row.code(name)], threads) as workers:
+                _weigh(row, workers, rounds * seconds * PROGRAM_SHARE, rounds, results)
+    return results

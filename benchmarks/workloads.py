@@ -1,5 +1,7 @@
 """The workloads. Every library gets preallocated results wherever it can take them."""
 
+import dataclasses
+import math
 import re
 from typing import Any
 
@@ -9,6 +11,14 @@ from benchmarks.rows import Row
 MATRIX, PLANES, SMALL, MILLION = (2000, 2100), (32, 48, 54, 54), (190, 200), (1_000_000,)
 X, XR, XYR = {"x": MATRIX}, {"x": MATRIX, "r": MATRIX}, {"x": MATRIX, "y": MATRIX, "r": MATRIX}
 TINY = {"x": (3, 4), "y": (3, 4)}
+#: The streaming rows, and how many tensors of x's size each reads or writes.
+STREAMS = {
+    **dict.fromkeys(("sum", "sum columns", "norm rows"), 1),
+    **dict.fromkeys(
+        ("Threshold forward 4.5M", "PReLU forward 4.5M", "clamp 4.2M", "add expanded row", "index rows"), 2
+    ),
+    **dict.fromkeys(("Threshold backward 4.5M", "add 4.2M", "add 4.2M, new result"), 3),
+}
 
 
 def _row(
@@ -16,12 +26,26 @@ def _row(
 ) -> Row:
     """A row whose Lua is our own code with colons, which is how a port is meant to differ."""
     lua = re.sub(r"(?<!torch)(?<!nn)(?<!Tensor)\.(?!new\()(?=[a-z]\w*\()", ":", ours).replace("True", "true")
-    return Row(group, name, inputs, ours, re.sub(r"\[(\d, \d)\]", r"[{\1}]", lua), pytorch, numpy, flops=flops)
+    moved = 4 * STREAMS[name] * math.prod(inputs["x"]) if name in STREAMS else 0
+    return Row(group, name, inputs, ours, re.sub(r"\[(\d, \d)\]", r"[{\1}]", lua), pytorch, numpy, moved, flops)
 
 
-def _program(name: str, inputs: dict[str, tuple[int, ...]], ours: str, pytorch: str, torch7: str = "") -> Row:
-    return Row("training", name, inputs, ours, torch7, pytorch)
+def copy_of(moved: int) -> Row:
+    """The limit of a streaming row: a copy that reads and writes as many bytes in all."""
+    row = _row("limits", "copy", dict.fromkeys("xr", (moved // 8,)), "r.copy(x)", "r.copy_(x)", "np.copyto(r, x)")
+    return dataclasses.replace(row, bytes=moved)
 
+
+#: The limit of the convolutions.
+GEMM = _row(
+    "limits",
+    "mm 1536",
+    dict.fromkeys("abr", (1536, 1536)),
+    "torch.mm(r, a, b)",
+    "torch.mm(a, b, out=r)",
+    "np.matmul(a, b, out=r)",
+    flops=2 * 1536**3,
+)
 
 OUTPUTS = "v, i = x.new(), torch.LongTensor()\n"
 TORCH_OUTPUTS = "v, i = torch.empty(0), torch.empty(0, dtype=torch.long)\n"
@@ -203,4 +227,4 @@ CALLS = [
 
 GROUPS: dict[str, list[Any]] = {"core": CORE, "tensor": TENSOR, "calls": CALLS, "nn": LAYERS, "shapes": CONVOLUTIONS}
 ROWS = [_row(group, *row) for group, rows in GROUPS.items() for row in rows]
-ROWS += [_program(*row) for row in PROGRAMS]
+ROWS += PROGRAMS
