@@ -15,7 +15,7 @@ demo: build
 	@$(BIN)/python $(DEMO)/train.py -data examples/digits/digits.t7 -save $(DEMO)/run.t7 $(ARGS)
 	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 $(DEMO)/run.t7 --rtol 1e-9 --atol 1e-9
 
-test: build .venv/with-test
+test: build .venv/with-test .venv/with-nvrtc
 	$(BIN)/python -m pytest -q
 
 lint: .venv/with-lint .venv/with-test

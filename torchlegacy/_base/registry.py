@@ -16,6 +16,7 @@ from torchlegacy._base.table import is_table
 _HOMES = {
     "torch": "torchlegacy.torch",
     "nn": "torchlegacy.nn",
+    "cutorch": "torchlegacy.cutorch",
     "cudnn": "torchlegacy.cudnn",
     "image": "torchlegacy.image",
     "optim": "torchlegacy.optim",

@@ -45,6 +45,11 @@ def transform(function, TensorBase x not None, TensorBase y=None, TensorBase z=N
     """Replaces each element of x by what the function makes of it and of those of y and z, which have as many."""
     cdef Place places[3]
     cdef Cell cell
+    if x.kind.memory is not None:
+        on_host = [None if each is None else each.type(each._kind.host.tensor_type._typename) for each in (x, y, z)]
+        transform(function, *on_host)
+        x.copy(on_host[0])
+        return
     memset(places, 0, sizeof(places))
     x, y, z = pinned(x), pinned(y), pinned(z)
     for _ in range(x.count):

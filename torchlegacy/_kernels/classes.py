@@ -55,8 +55,15 @@ def kind_named(typename: object) -> Kind | None:
 def required_kind(name: object) -> Kind:
     kind = kind_named(name)
     if kind is None:
-        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+        hint = ", or import cutorch first" if isinstance(name, str) and name.startswith("torch.Cuda") else ""
+        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'{hint}")
     return kind
+
+
+def cuda_kind(element: str) -> Kind:
+    """Imports cutorch, which defines the Cuda types and chooses their device."""
+    registry.find_package("cutorch")
+    return required_kind(f"torch.Cuda{element.removeprefix('Float')}Tensor")
 
 
 def default_kind() -> Kind:

@@ -8,6 +8,7 @@ class MapKernel:
     n_scalars: int
     result_code: int
     def has_type(self, kind: Kind) -> bool: ...
+    def apply(self, result: TensorBase, *arguments: object) -> None: ...
 
 class TwinKernel(MapKernel):
     function: Callable[..., None]

@@ -31,6 +31,9 @@ cdef class MapKernel:
     def has_type(self, Kind kind not None):
         return self.exists_for(kind)
 
+    def apply(self, *arguments):
+        self.run(arguments)
+
 
 @cython.final
 cdef class TwinKernel(MapKernel):

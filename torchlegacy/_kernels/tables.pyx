@@ -10,7 +10,7 @@ from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import as_table, is_table
-from torchlegacy._kernels.views import empty
+from torchlegacy._kernels.views import empty, flat
 
 
 cdef list items_of(table):
@@ -18,6 +18,8 @@ cdef list items_of(table):
 
 
 def from_table(kind, table):
+    if kind.memory is not None:
+        return _moved(from_table(kind.host, table), kind)
     cdef list shape = []
     first = table
     while is_table(first) and len(shape) <= MAX_DIMS:
@@ -47,8 +49,15 @@ cdef int read_items(Operand target, char* address, int dim, table) except -1:
     return 0
 
 
+def _moved(TensorBase x, kind):
+    """A copy on the GPU of a tensor on the host, or the other way round."""
+    result = empty(kind, x._shape)
+    (x.kind if kind.memory is None else kind).kernels.transfer.copy(result, x)
+    return result
+
+
 def to_table(TensorBase x not None):
-    cdef Operand source = operand(x)
+    cdef Operand source = operand(x if x.kind.memory is None else _moved(x, x.kind.host))
     return write_items(source, source.data, 0) if source.count else Table()
 
 
@@ -66,6 +75,9 @@ def storage_from(StorageBase storage not None, values):
     cdef list numbers = [as_number(value) for value in values]
     cdef Py_ssize_t position
     resize_storage(storage, len(numbers))
+    if storage.kind.memory is not None:
+        storage.kind.kernels.transfer.copy(flat(storage), from_table(storage.kind.host, numbers))
+        return storage
     for position in range(len(numbers)):
         store_number(storage.kind.code, storage.data + position * storage.kind.itemsize, numbers[position])
     return storage

@@ -344,6 +344,22 @@ class Tensor(_Tensor):
     def csub(self, value: _float, y: Tensor, /) -> Tensor: ...
     @overload
     def csub(self, x: Tensor, value: _float, y: Tensor, /) -> Tensor: ...
+    def cuda(self) -> Tensor:
+        """The tensor as a CudaTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaByte(self) -> Tensor:
+        """The tensor as a CudaByteTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaChar(self) -> Tensor:
+        """The tensor as a CudaCharTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaDouble(self) -> Tensor:
+        """The tensor as a CudaDoubleTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaHalf(self) -> Tensor:
+        """The tensor as a CudaHalfTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaInt(self) -> Tensor:
+        """The tensor as a CudaIntTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaLong(self) -> Tensor:
+        """The tensor as a CudaLongTensor: itself if it is one, or else a copy. Imports cutorch."""
+    def cudaShort(self) -> Tensor:
+        """The tensor as a CudaShortTensor: itself if it is one, or else a copy. Imports cutorch."""
     @overload
     def cumprod(self, dim: _float | None = ..., /) -> Tensor:
         """The cumulative product along a dimension."""

@@ -12,18 +12,25 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._base.signatures import ALL_TYPES, Form
 from torchlegacy._base.table import is_table
 from torchlegacy._kernels import tables, views
-from torchlegacy._kernels.classes import KINDS, Storage, Tensor, default_kind, required_kind
+from torchlegacy._kernels.classes import KINDS, Storage, Tensor, cuda_kind, default_kind, required_kind
 from torchlegacy._kernels.elements import Kind, is_number, to_integer
 from torchlegacy._kernels.tensor import size_text
 from torchlegacy.TH._pointwise import clone, contiguous, copy, fill
 from torchlegacy.TH._results import prepare
 from torchlegacy.torch._declare import NAMESPACE, declare, declare_method, ignore_surplus, into_self, method_of
 
-for _kind in KINDS.values():
-    NAMESPACE.add(_kind.tensor_type.__name__, _kind.tensor_type)
-    NAMESPACE.add(_kind.storage_type.__name__, _kind.storage_type)
-
 LongStorage = KINDS["Long"].storage_type
+
+
+def publish_classes(kinds: dict[str, Kind]) -> None:
+    for kind in kinds.values():
+        for cls in (kind.tensor_type, kind.storage_type):
+            NAMESPACE.add(cls.__name__, cls)
+            # Torch7 also answers without an object: `torch.FloatTensor.elementSize()`.
+            cls.elementSize = staticmethod(lambda *_, size=kind.itemsize: size)
+
+
+publish_classes(KINDS)
 
 
 def _sizes_and_strides(arguments: Sequence[Any], interleaved: bool) -> tuple[Sequence[float], Sequence[float] | None]:
@@ -85,6 +92,10 @@ def _converted(x: Tensor, kind: Kind) -> Tensor:
 
 def _converted_by_name(x: Tensor, name: str) -> Tensor:
     return _converted(x, required_kind(name))
+
+
+def _converted_to_cuda(x: Tensor, element: str) -> Tensor:
+    return _converted(x, cuda_kind(element))
 
 
 def _filled(result: Tensor, shape: Sequence[int], value: float) -> None:
@@ -151,4 +162,11 @@ for _name, _kind in KINDS.items():
         f"The tensor as a {_name}Tensor: itself if it is one, or else a copy.",
         Form("x", partial(_converted, kind=_kind), ALL_TYPES, f"{_name}Tensor"),
     )
-ignore_surplus(Tensor, "resizeAs copy clone contiguous totable type typeAs real " + " ".join(KINDS).lower())
+    _suffix = _name.removeprefix("Float")
+    declare_method(
+        f"cuda{_suffix}",
+        f"The tensor as a Cuda{_suffix}Tensor: itself if it is one, or else a copy. Imports cutorch.",
+        Form("x", partial(_converted_to_cuda, element=_name), ALL_TYPES, "Tensor"),
+    )
+    ignore_surplus(Tensor, f"{_name.lower()} cuda{_suffix}")
+ignore_surplus(Tensor, "resizeAs copy clone contiguous totable type typeAs real")

@@ -9,6 +9,7 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, Storage, Tensor
 from torchlegacy._kernels.storage import borrow, new_storage
+from torchlegacy.TH._pointwise import clone
 from torchlegacy.torch._declare import method_of, publish
 
 if TYPE_CHECKING:
@@ -51,7 +52,15 @@ def __array__(self: Tensor | Storage, dtype: Any = None, copy: bool | None = Non
     # NumPy takes the buffer by itself. It only comes here when that failed, and then the error should be seen.
     import numpy as np
 
-    return np.array(memoryview(self), dtype=dtype, copy=copy)
+    if self._kind.memory is None:
+        return np.array(memoryview(self), dtype=dtype, copy=copy)
+    if copy is False:
+        raise TorchValueError(f"NumPy cannot share the memory of a {type_of(self)}, which is on the GPU")
+    x = self if isinstance(self, Tensor) else views.flat(self)
+    array = np.asarray(memoryview(clone(x, x._kind.host)), dtype=dtype)
+    # Writing to what looks like a view would be lost in silence.
+    array.flags.writeable = bool(copy)
+    return array
 
 
 @method_of(Tensor, Storage)

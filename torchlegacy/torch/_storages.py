@@ -90,7 +90,3 @@ for _owner in (Tensor, Storage):
     )
     ignore_surplus(_owner, "elementSize")
 ignore_surplus(Storage, "size resize fill copy totable")
-# Torch7 also answers without an object: `torch.FloatTensor.elementSize()`.
-for _kind in KINDS.values():
-    for _class in (_kind.tensor_type, _kind.storage_type):
-        _class.elementSize = staticmethod(lambda *_, size=_kind.itemsize: size)

@@ -49,6 +49,13 @@ cdef class Fold:
     def __cinit__(self, int n_inputs, int combiner, double cost):
         self.n_inputs, self.combiner, self.cost = n_inputs, combiner, cost
 
+    @property
+    def input_count(self):
+        return self.n_inputs
+
+    def has_type(self, kind):
+        return self.along_by_code[<int>kind.code] != NULL
+
     def whole(self, TensorBase x not None, double parameter=0, TensorBase y=None):
         """The total over all elements of x, paired with y's if the formula has two operands."""
         cdef WholeJob job

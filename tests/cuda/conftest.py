@@ -1,0 +1,18 @@
+"""These tests run in a process of their own, since importing cutorch changes how files load.
+
+TORCHLEGACY_TEST_DEVICE says where: `shim` (the default), `cpu` for Cuda types in the host's memory, or `cuda`.
+"""
+
+import importlib
+import os
+
+from tests.cuda import shim
+
+DEVICE = os.environ.setdefault("TORCHLEGACY_TEST_DEVICE", "shim")
+os.environ["TORCHLEGACY_DEVICE"] = "cpu" if DEVICE == "cpu" else "cuda"
+if DEVICE == "shim":
+    shim.install()
+importlib.import_module("torchlegacy.cutorch")
+
+# Without a GPU's back end there are no kernels to test but the CPU's.
+collect_ignore = ["kernels"] if DEVICE == "cpu" else []

@@ -1,0 +1,19 @@
+"""A GPU made of the CPU, for tests: the files of cuda/ are compiled as C++, and a stand-in takes CuPy's place.
+
+Everything of torchlegacy's runs as it would on a GPU, but for the call of NVRTC.
+"""
+
+import importlib
+import sys
+from types import SimpleNamespace
+
+
+def install():
+    """Call before anything imports cutorch."""
+    from tests.cuda.shim import building
+    from torchlegacy._cuda import compiler
+
+    cupy = importlib.import_module("tests.cuda.shim.cupy")
+    sys.modules.update({"cupy": cupy, "cupy.cuda": cupy.cuda})
+    compiler._nvrtc = lambda: SimpleNamespace(getSupportedArchs=lambda: (90,))
+    compiler.compiled = building.compiled

@@ -1,0 +1,73 @@
+"""The memory of the stand-in's GPUs. The host faults on it, new blocks hold NaN, and each has guards on both sides."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import threading
+from collections import defaultdict
+
+from tests.cuda.shim.building import runtime
+
+TOTAL = 8 << 30
+GUARD = 512
+_HUGE_PAGE = 2 << 20
+_POISON = 0xFF
+
+runtime().shim_reserve.restype = ctypes.c_void_p
+START = runtime().shim_reserve(ctypes.c_size_t(TOTAL))
+#: The lock of the GPU, which does one thing at a time.
+busy = threading.RLock()
+used = 0
+_free = defaultdict(list)
+_released = []
+_depth = 0
+
+
+def holds(address):
+    return START <= address < START + TOTAL
+
+
+@contextlib.contextmanager
+def opened():
+    """Lets the host at the memory, for what stands in for CUDA's own libraries."""
+    global _depth
+    with busy:
+        _depth += 1
+        runtime().shim_open(True)
+        try:
+            yield
+        finally:
+            _depth -= 1
+            runtime().shim_open(_depth > 0)
+
+
+def check_released():
+    """Stops the process if a kernel wrote outside a block that has since been released."""
+    while _released:
+        address, size, room = _released.pop()
+        if (ctypes.string_at(address - GUARD, GUARD) + ctypes.string_at(address + size, GUARD)).strip(b"\xff"):
+            print(f"a kernel wrote outside a block of {size} bytes", file=sys.__stderr__)
+            os.abort()
+        _free[room].append(address)
+
+
+class MemoryPointer:
+    def __init__(self, size, device_id):
+        global used
+        room = max(1 << (size - 1).bit_length(), GUARD) + 2 * GUARD
+        with opened():
+            check_released()
+            if not _free[room]:
+                if used + room > TOTAL:
+                    raise MemoryError(size)
+                _free[room].append(START + used + GUARD)
+                used += room
+                runtime().shim_set_used(ctypes.c_size_t(min(-(-used // _HUGE_PAGE) * _HUGE_PAGE, TOTAL)))
+                runtime().shim_open(True)
+            self.ptr, self.device_id, self._size, self._room = _free[room].pop(), device_id, size, room
+            ctypes.memset(self.ptr - GUARD, _POISON, size + 2 * GUARD)
+
+    def __del__(self, release=_released.append):
+        if hasattr(self, "ptr"):
+            release((self.ptr, self._size, self._room))

@@ -1,0 +1,32 @@
+"""Checks that the tests of the Cuda types share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tests.support import MEDIUM_SHAPES, SMALL_SHAPES
+from torchlegacy import torch
+from torchlegacy._cuda.kinds import CUDA_KINDS
+
+# The larger ones need several blocks, and reductions cut them into parts.
+SHAPES = st.one_of(SMALL_SHAPES, MEDIUM_SHAPES, st.sampled_from([(20_011,), (3, 2_101), (2_101, 3), (130, 67)]))
+
+
+def on_gpu(x):
+    """A Cuda tensor with the values, the offset and the strides of one on the CPU."""
+    kind = CUDA_KINDS[x._kind.name]
+    if not x.nElement():
+        return kind.tensor_type()
+    storage = kind.storage_type(len(x.storage())).copy(x.storage())
+    return kind.tensor_type(storage, x.storageOffset(), x.size(), x.stride())
+
+
+def assert_same(got, expected, tolerance=0):
+    """`got` came from Cuda tensors, and `expected` from the CPU's. The tolerance is in units of the type's epsilon."""
+    if torch.isTensor(expected):
+        assert got._kind is CUDA_KINDS[expected._kind.name]
+    got, expected = np.asarray(got), np.asarray(expected)
+    if tolerance and expected.dtype.kind == "f":
+        limit = tolerance * np.finfo(expected.dtype).eps
+        np.testing.assert_allclose(got, expected, limit, limit, strict=True)
+    else:
+        np.testing.assert_array_equal(got, expected, strict=True)

@@ -1,0 +1,83 @@
+"""Element-wise kernels, made of the formulas in cuda/formulas."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, TypeVar
+
+from torchlegacy._base.signatures import ALL_TYPES
+from torchlegacy._cuda import kernels
+from torchlegacy._cuda.detour import through_cpu
+from torchlegacy._cuda.launching import Kernel, ceil_div
+from torchlegacy._kernels import cpu, views
+from torchlegacy._kernels.classes import KINDS
+from torchlegacy._kernels.elements import Kind
+from torchlegacy._kernels.operands import MapKernel, TwinKernel, overlap_in_part, repeats_elements
+from torchlegacy._kernels.tensor import TensorBase
+
+T = TypeVar("T", bound=TensorBase)
+
+PACK_BYTES = 16
+#: The formulas that run on the CPU, with the functions that use them.
+ON_CPU = {"special.dirichlet_gradient": "dirichlet_grad"}
+
+
+class Map:
+    """A function of (result, *inputs, *scalars), whose types and counts have been checked."""
+
+    def __init__(self, name: str, model: MapKernel) -> None:
+        self._n_inputs = model.n_inputs
+        shared = {
+            "T": tuple(kind.name for kind in KINDS.values() if model.has_type(kind)),
+            "Formula": name.removesuffix("_typed").replace(".", "::"),
+            "INPUTS": model.n_inputs,
+        }
+        result = "{T}" if model.result_code < 0 else ALL_TYPES[model.result_code]
+        self._dense = Kernel("map.cu", "map_dense", R=result, SCALARS=model.n_scalars, **shared)
+        self._strided = Kernel("map.cu", "map_strided", R=result, SCALARS=model.n_scalars, **shared)
+        if name.endswith("_of_plane"):
+            self.by_planes = Kernel("map.cu", "map_planes", **shared)
+
+    def __call__(self, result: TensorBase, *arguments: Any) -> None:
+        """Overlap works out as on the CPU: inputs are read as they were, and an expanded result is written in turn."""
+        inputs = [clone(x) if overlap_in_part(result, x) else x for x in arguments[: self._n_inputs]]
+        scalars, kind = arguments[self._n_inputs :], (inputs or [result])[0]._kind
+        if repeats_elements(result):
+            self._strided.launch(1, 1, result, inputs, scalars, T=kind.name)
+            return
+        if not result._contiguous and all(views.same_size(x, result) for x in inputs):
+            # Neighbouring threads should write neighbouring elements.
+            order = sorted(range(result._ndim), key=result._strides.__getitem__, reverse=True)
+            result, *inputs = (views.permute(x, order) for x in (result, *inputs))
+        if result._contiguous and all(x._contiguous for x in inputs):
+            packs = ceil_div(result._count * max(kind.itemsize, result._kind.itemsize), PACK_BYTES)
+            self._dense.on_threads(packs, result._count, result, inputs, scalars, T=kind.name)
+        else:
+            self._strided.on_threads(result._count, result, inputs, scalars, T=kind.name)
+
+
+def twin_of(name: str) -> TwinKernel:
+    model = cpu.formula(name)
+    return TwinKernel(model, partial(through_cpu, ON_CPU[name], model.apply) if name in ON_CPU else Map(name, model))
+
+
+def apply(formula: str, result: T, *arguments: Any) -> T:
+    """For the other kernels. The result has its size already."""
+    kernels.formula(formula).function(result, *arguments)
+    return result
+
+
+def copy(result: T, x: TensorBase) -> T:
+    return apply(f"copying.to_{result._kind.name.lower()}", result, x)
+
+
+def fill(result: T, value: float) -> T:
+    return apply("copying.fill", result, value)
+
+
+def clone(x: T, kind: Kind | None = None) -> T:
+    return copy(views.empty_like(x, kind), x)
+
+
+def contiguous(x: T) -> T:
+    return x if x._contiguous else clone(x)

@@ -1,0 +1,64 @@
+"""Copies to, from and within the GPUs. Whatever crosses between two devices is contiguous."""
+
+from __future__ import annotations
+
+import cupy
+
+from torchlegacy._cuda import memory
+from torchlegacy._cuda.kernels import mapping
+from torchlegacy._kernels import cpu, views
+from torchlegacy._kernels.elements import Kind
+from torchlegacy._kernels.tensor import TensorBase
+
+
+def copy(result: TensorBase, x: TensorBase) -> None:
+    """The two have the same number of elements, and any types, shapes and devices."""
+    if not x._count:
+        return
+    if result._device == x._device == memory.current_device():
+        mapping.copy(result, x)
+        return
+    # The narrower type crosses, and is converted on the side where it is not.
+    crossing = min(x._kind, result._kind, key=lambda kind: kind.itemsize).name
+    source = x if x._contiguous and x._kind.name == crossing else _convert(_dense_beside(x, crossing), x)
+    target = result if result._contiguous and result._kind.name == crossing else _dense_beside(result, crossing)
+    if source._device == target._device:
+        _convert(result, source)
+        return
+    _cross(target, source)
+    if target is not result:
+        _convert(result, target)
+
+
+def _device_of(x: TensorBase) -> cupy.cuda.Device:
+    return cupy.cuda.Device(x._device - 1 if x._device else None)
+
+
+def _dense_beside(x: TensorBase, element: str) -> TensorBase:
+    kind: Kind = x._kind.sibling(element)
+    with _device_of(x):
+        return views.empty_like(x, kind)
+
+
+def _convert(result: TensorBase, x: TensorBase) -> TensorBase:
+    """Within one device."""
+    if x._device:
+        with _device_of(x):
+            return mapping.copy(result, x)
+    cpu.formula(f"copying.to_{result._kind.name.lower()}").apply(result, x)
+    return result
+
+
+def _cross(target: TensorBase, source: TensorBase) -> None:
+    """Has finished when it returns, as cutorch's copies between devices have."""
+    size = source._count * source._kind.itemsize
+    # The copy lets other threads run, and one of them might resize either tensor.
+    blocks = [x._storage._block for x in (target, source) if x._storage]
+    if source._device and target._device:
+        with _device_of(source):
+            memory.wait()
+    move = memory.download if not target._device else memory.copy if source._device else memory.upload
+    with _device_of(target if target._device else source):
+        move(target._address, source._address, size)
+        memory.wait()
+    del blocks

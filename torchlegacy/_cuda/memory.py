@@ -1,0 +1,40 @@
+"""The GPU's memory, from CuPy's pool. Copies, like kernels, take their turn on CuPy's current stream."""
+
+from __future__ import annotations
+
+import cupy
+from cupy.cuda import runtime
+
+from torchlegacy._base.errors import TorchMemoryError
+
+
+def current_device() -> int:
+    """Counted from 1, as a storage's is."""
+    return int(runtime.getDevice()) + 1
+
+
+def allocate(size: int) -> tuple[object, int, int]:
+    try:
+        memory = cupy.cuda.alloc(size)
+    except (MemoryError, OverflowError):
+        free, total = runtime.memGetInfo()
+        raise TorchMemoryError(f"not enough GPU memory for {size:,} bytes: {free:,} of {total:,} are free") from None
+    return memory, memory.ptr, memory.device_id + 1
+
+
+def copy(target: int, source: int, size: int) -> None:
+    runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)
+
+
+def wait() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
+def upload(target: int, source: int, size: int) -> None:
+    """CUDA has read ordinary memory when this returns. Pinned memory must stay as it is until `wait`."""
+    runtime.memcpyAsync(target, source, size, runtime.memcpyHostToDevice, cupy.cuda.get_current_stream().ptr)
+
+
+def download(target: int, source: int, size: int) -> None:
+    runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, cupy.cuda.get_current_stream().ptr)
+    wait()
