@@ -20,7 +20,7 @@ from torchlegacy._base.errors import (
 from torchlegacy._base.table import Table, pairs
 
 if TYPE_CHECKING:
-    from torchlegacy import TH, THNN, cudnn, cutorch, export, image, nn, nngraph, optim, testing, torch
+    from torchlegacy import TH, THNN, cudnn, cunn, cutorch, export, image, nn, nngraph, optim, testing, torch
     from torchlegacy.comparison import compare
 
 __version__ = "0.1.0"
@@ -38,6 +38,7 @@ __all__ = [
     "TorchZeroDivisionError",
     "compare",
     "cudnn",
+    "cunn",
     "cutorch",
     "export",
     "image",

@@ -17,6 +17,7 @@ _HOMES = {
     "torch": "torchlegacy.torch",
     "nn": "torchlegacy.nn",
     "cutorch": "torchlegacy.cutorch",
+    "cunn": "torchlegacy.cunn",
     "cudnn": "torchlegacy.cudnn",
     "image": "torchlegacy.image",
     "optim": "torchlegacy.optim",

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
-from torchlegacy._kernels.classes import required_kind
+from torchlegacy._kernels.classes import cuda_kind, required_kind
 from torchlegacy.nn._graphs import connect, is_wiring
 from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._upgrades import upgrade
@@ -67,4 +67,18 @@ class Component(TorchObject, typename=""):
 
     def double(self, tensorCache: Any = None) -> Self:
         self.type("torch.DoubleTensor", tensorCache)
+        return self
+
+    def cuda(self, tensorCache: Any = None) -> Self:
+        """Converts to CudaTensor. Imports cutorch, as `cudaDouble` and `cudaHalf` do."""
+        return self._to_cuda("Float", tensorCache)
+
+    def cudaDouble(self, tensorCache: Any = None) -> Self:
+        return self._to_cuda("Double", tensorCache)
+
+    def cudaHalf(self, tensorCache: Any = None) -> Self:
+        return self._to_cuda("Half", tensorCache)
+
+    def _to_cuda(self, element: str, tensorCache: Any) -> Self:
+        self.type(cuda_kind(element).tensor_type._typename, tensorCache)
         return self
