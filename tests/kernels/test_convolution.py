@@ -60,17 +60,22 @@ def per_plane(bias, like):
 
 
 def random_problem(rng):
+    """Half of them have few and larger planes, which are staged rather than unfolded."""
+    is_roomy = rng.random() < 0.5
     dims, groups = rng.integers(1, 4), int(rng.choice([1, 1, 1, 2, 5]))
 
     def draw(*choices):
         return tuple(rng.choice(choices, dims).tolist())
 
     sliding = Sliding(
-        draw(1, 2, 3, 3, 5), draw(1, 1, 1, 2, 3), draw(-1, 0, 0, 1, 1, 2, 4), draw(1, 1, 1, 2), None, groups
+        draw(1, 2, 3, 3, 5), draw(1, 1, 1, 2, 2, 3, 4), draw(-1, 0, 0, 1, 1, 2, 4), draw(1, 1, 1, 2, 5), None, groups
     )
     least = [max(gap * (k - 1) + 1 - 2 * pad, 1) for k, _, pad, gap in zip(*sliding[:4], strict=True)]
     plane = (least + rng.integers(0, (150, 22, 5)[dims - 1], dims)).tolist()
     inputs, outputs = rng.choice([1, 1, 2, 3, 7, 18, 33][: 5 if groups > 1 or dims > 2 else 7], 2).tolist()
+    if is_roomy:
+        plane[-1] += int(rng.integers((2500, 300, 80)[dims - 1]))
+        inputs, outputs = rng.integers(1, 12 if groups == 1 else 4, 2).tolist()
     return (int(rng.integers(1, 4)), groups * inputs, *plane), groups * outputs, sliding
 
 
@@ -116,6 +121,27 @@ def test_a_full_convolution_swaps_the_roles(rng, dtype):
     assert_equal(weight_gradient, expected[2])
 
 
+@pytest.mark.usefixtures("without_winograd")
+@pytest.mark.parametrize("sliding", [square(3), square(5, 2), square(3, 1, 0, 2)])
+def test_an_infinity_reaches_only_what_depends_on_it(sliding):
+    shape, kernels = (2, 2, 41, 71), (3, 2, *sliding.kernel)
+    x, weight, gradient = (np.ones(size, "f4") for size in (shape, kernels, output_shape(shape, 3, sliding)))
+    x[1, 0, 20, -1] = gradient[0, 1, 7, 0] = np.inf
+    got = all_passes(tensor(x), tensor(weight), None, tensor(gradient), sliding)
+    with np.errstate(invalid="ignore"):
+        expected = reference(x, weight, gradient, sliding)
+    for result, wanted in zip(got, expected, strict=True):
+        assert_equal(result, wanted.astype("f4"))
+
+
+def test_a_full_convolution_of_single_pixels_adds_its_bias():
+    rng = np.random.default_rng(0)
+    x, weight, bias = (order_free_array(rng, size, "f4") for size in ((5, 7, 1, 1), (7, 6, 4, 4), 6))
+    output = tensor([], "f4")
+    convolving.convolve(tensor(x), output, tensor(weight), tensor(bias), square(4)._replace(adjustment=(0, 0)))
+    assert_equal(output, np.tensordot(x[..., 0, 0], weight, 1) + bias[:, None, None])
+
+
 def all_passes(x, weight, bias, gradient, sliding):
     output, x_gradient, weight_gradient = x.new(), x.new(), weight.clone().zero()
     convolving.convolve(x, output, weight, bias, sliding)
@@ -143,6 +169,8 @@ def check_within_rounding(rng, dtype, shape, outputs, sliding):
         ((1, 70, 7, 7), 300, square(3, 1, 1)),
         ((3, 300, 9, 13), 40, square(1)),
         ((70, 20, 4, 4), 33, square(4)),
+        ((1, 70, 45, 150), 5, square(5, 1, 2)),
+        ((2, 2, 70, 70), 7, square(3, 1, 24, 24)),
         ((2, 2, 40, 40), 9, square(19, 3, 2)),
         ((3, 21, 50, 47), 21, square(3, 1, 1, groups=21)),
         ((2, 10, 33, 70), 20, square(3, 2, 1, groups=10)),

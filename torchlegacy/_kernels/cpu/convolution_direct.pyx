@@ -5,6 +5,7 @@ from libc.string cimport memset
 from torchlegacy._kernels.cpu.convolving cimport (
     IMAGE,
     OUTPUT,
+    WINDOW_CYCLES,
     Axis,
     Lattice,
     Window,
@@ -157,6 +158,11 @@ cdef void turn_round(Job* job, Py_ssize_t* shifts) noexcept:
     find_shifts(c)
 
 
+cdef inline Py_ssize_t planes_written(const Convolution* c, Pass which) noexcept:
+    return c.groups * (c.batch * c.outputs if which == OUTPUT else
+                       c.batch * c.inputs if which == IMAGE else c.outputs * c.inputs)
+
+
 cdef int convolve_directly(Convolution* c, Pass which) except -1:
     cdef Job job
     cdef Axis* axes = c.lattice.axes
@@ -173,11 +179,18 @@ cdef int convolve_directly(Convolution* c, Pass which) except -1:
     vectors = even_step(divide_up(c.places, lanes), vectors)
     job.stretch, size = vectors * lanes, vectors * vector_windows_bytes(&c.lattice)
     job.stretches = divide_up(c.places, job.stretch)
-    job.count = c.groups * (c.batch * c.outputs if which == OUTPUT else
-                            c.batch * c.inputs if which == IMAGE else c.outputs * c.inputs)
+    job.count = planes_written(c, which)
     job.fours = divide_up(job.count, TOGETHER)
     if which == OUTPUT:
         items = job.stretches * job.fours
         return run_ranges(gather, &job, items, work / items, size)
     size += c.lattice.taps * TOGETHER * VECTOR_BYTES
     return run_ranges(scatter if which == IMAGE else correlate, &job, job.fours, work / job.fours, size)
+
+
+cdef double direct_cycles(const Convolution* c, Pass which) noexcept:
+    """An estimate: finding the windows once, and a masked load for each multiply-add in each of them."""
+    cdef Py_ssize_t stride = c.lattice.axes[2].stride, count = planes_written(c, which)
+    cdef double each = (2.6 * c.lattice.taps + 4) * stride * (2.5 if which == IMAGE and stride > 1 else 1)
+    cdef double pairs = <double>c.batch * c.groups * c.inputs * c.outputs * divide_up(count, TOGETHER) * <int>TOGETHER
+    return divide_up(c.places * c.lattice.itemsize, VECTOR_BYTES) * (WINDOW_CYCLES + each * pairs / count)

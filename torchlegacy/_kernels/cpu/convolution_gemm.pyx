@@ -7,6 +7,8 @@ from torchlegacy._kernels.cpu.convolving cimport (
     IMAGE,
     OUTPUT,
     TASKS,
+    WINDOW_CYCLES,
+    Axis,
     Lattice,
     Window,
     add_partials,
@@ -20,7 +22,7 @@ from torchlegacy._kernels.cpu.convolving cimport (
     vector_windows_bytes,
     weights_of_share,
 )
-from torchlegacy._kernels.cpu.gemm cimport Matrix, Product, add_to, gemm, gemm_scratch, matrix, product
+from torchlegacy._kernels.cpu.gemm cimport Matrix, Product, add_to, gemm, gemm_scratch, gemm_threaded, matrix, product
 from torchlegacy._kernels.cpu.runs cimport transpose
 from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport VECTOR_BYTES
@@ -270,3 +272,40 @@ cdef int convolve_by_gemm(Convolution* c, Pass which) except -1:
                    rows * c.outputs * itemsize)
     run_ranges(weight_blocks, &job, items, work / items, size)
     return add_partials(c, job.partials, job.shares)
+
+
+cdef double gemm_cycles(const Convolution* c, Pass which) noexcept:
+    """An estimate: for each vector of places, its windows, and each row of patches moved and then multiplied."""
+    cdef Py_ssize_t lanes = VECTOR_BYTES // c.lattice.itemsize, stride = min(c.lattice.axes[2].stride, lanes)
+    cdef double row = c.outputs + 3 * stride, vector = <int>WINDOW_CYCLES + 4 * c.outputs
+    if which == IMAGE:
+        # Folding waits for its own stores unless several planes take turns.
+        row = c.outputs + 5 * stride + 5 + (35 if c.inputs < 8 and c.lattice.taps > 1 else 0)
+    elif which != OUTPUT:
+        row, vector = max(c.outputs, lanes) + 5 * stride, 2 * vector
+    return <double>c.batch * c.groups * c.places / lanes * (vector + 1.08 * row * c.inputs * c.lattice.taps)
+
+
+cdef int convolve_as_matrices(Convolution* c, Pass which) except -1:
+    cdef Py_ssize_t depth = c.inputs * c.pixels, image
+    cdef Axis axis
+    cdef Product step
+    if c.groups > 1 or c.places > 1:
+        return 0
+    for axis in c.lattice.axes:
+        if axis.start or axis.kernel != axis.size or axis.dilation > 1:
+            return 0
+    cdef Matrix images = matrix(c.image, depth, 1), outputs = matrix(c.output, c.outputs, 1)
+    if which == OUTPUT:
+        step = product(c.code, c.batch, c.outputs, depth, 1, images, matrix(c.weight, 1, depth), 0, outputs)
+        if c.bias:
+            add_to(&step, matrix(c.bias, 0, 1))
+    elif which == IMAGE:
+        for image in range(c.batch if c.bias else 0):
+            start_planes(c, image, 0, c.inputs)
+        step = product(c.code, c.batch, depth, c.outputs, 1, outputs, matrix(c.weight, depth, 1), c.bias != NULL, images)
+    else:
+        step = product(c.code, c.outputs, depth, c.batch, c.scale, matrix(c.output, 1, c.outputs), images, 1,
+                       matrix(c.weight, depth, 1))
+    gemm_threaded(&step)
+    return 1

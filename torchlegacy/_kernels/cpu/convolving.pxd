@@ -25,6 +25,8 @@ cdef extern from "cpu/patches.h" nogil:
 cdef enum:
     # Enough tasks for the threads of a usual machine. It is fixed, since the order of some sums follows from it.
     TASKS = 16
+    # What finding the windows of a vector takes. The methods' estimates count a vector's multiply-add as one cycle.
+    WINDOW_CYCLES = 500
 
 cdef enum Pass:
     OUTPUT  # output = bias + weight * image

@@ -85,6 +85,44 @@ TL_INLINE TlWords tl_muladd(TlWords a, TlWords b, TlWords c, const int wide) {
                 : (TlWords)tl_muladd_words(a, b, c);
 }
 
+/* Keeps the compiler from loading a vector again for each use. */
+TL_INLINE TlWords tl_in_register(TlWords words) {
+#if defined(__AVX2__)
+    __asm__("" : "+v"(words));
+#endif
+    return words;
+}
+
+/* Picks from the words of a and then b. */
+TL_INLINE TlWords tl_pick(TlWords a, TlWords b, TlOrder order) {
+#if defined(__clang__)
+    TlWords picked;
+    TL_UNROLLED for (int i = 0; i < TL_WORDS; i++) picked[i] = order[i] < TL_WORDS ? a[order[i]] : b[order[i] - TL_WORDS];
+    return picked;
+#else
+    return __builtin_shuffle(a, b, order);
+#endif
+}
+
+#if TL_VECTOR_BYTES == 64
+#define TL_COUNTING ((TlOrder){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#elif TL_VECTOR_BYTES == 32
+#define TL_COUNTING ((TlOrder){0, 1, 2, 3, 4, 5, 6, 7})
+#else
+#define TL_COUNTING ((TlOrder){0, 1, 2, 3})
+#endif
+
+/* The even or the odd elements of a and then b. */
+TL_INLINE TlWords tl_unzip(TlWords a, TlWords b, const int odd, const int wide) {
+    return tl_pick(a, b, ((2 * (TL_COUNTING >> wide) + odd) << wide) + (TL_COUNTING & wide));
+}
+
+/* The reverse: the first or the second half of the elements of a and b taken in turn. */
+TL_INLINE TlWords tl_zip(TlWords a, TlWords b, const int half, const int wide) {
+    const TlOrder element = TL_COUNTING >> wide;
+    return tl_pick(a, b, (element & 1) * TL_WORDS + half * TL_WORDS / 2 + (element >> 1 << wide) + (TL_COUNTING & wide));
+}
+
 TL_INLINE double tl_total(TlWords words, const int wide) {
     typedef float Quad __attribute__((vector_size(16)));
     typedef double Pair __attribute__((vector_size(16)));
