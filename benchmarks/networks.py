@@ -4,14 +4,13 @@ A layer's row is a forward and a backward pass, with the gradients of the input 
 programs are in `programs`.
 """
 
-from pathlib import Path
-
 from benchmarks.rows import Row
 
-Workload = tuple[str, dict[str, tuple[int, ...]], str, str]
+#: A name, the inputs, the code of torchlegacy, PyTorch and NumPy, and the flops.
+Workload = tuple[str, dict[str, tuple[int, ...]], str, str, str, int]
 
 
-def _pass(name: str, shape: tuple[int, ...], ours: list[str], pytorch: list[str]) -> Workload:
+def _pass(name: str, shape: tuple[int, ...], ours: list[str], pytorch: list[str], flops: int = 0) -> Workload:
     layers = "".join(f".add(nn.{layer})" for layer in ours)
     return (
         name,
@@ -20,34 +19,33 @@ def _pass(name: str, shape: tuple[int, ...], ours: list[str], pytorch: list[str]
         f"m = nn.Sequential({', '.join(f'nn.{layer}' for layer in pytorch)})\n"
         "g, wanted = torch.randn_like(m(x)), (x.requires_grad_(), *m.parameters())\n"
         "torch.autograd.grad(m(x), wanted, g)",
+        "",
+        flops,
     )
 
 
 def _convolution(name: str, shape: tuple[int, ...], outputs: int, kernel: int, stride: int, padding: int) -> Workload:
-    ours, pytorch = (
-        ("SpatialFullConvolution", "ConvTranspose2d") if "full" in name else ("SpatialConvolution", "Conv2d")
-    )
+    batch, inputs, side, _ = shape
+    ours, pytorch, places = "SpatialConvolution", "Conv2d", (side + 2 * padding - kernel) // stride + 1
+    if "full" in name:
+        ours, pytorch, places = "SpatialFullConvolution", "ConvTranspose2d", side
     return _pass(
-        f"{name} {kernel}x{kernel}/{stride} {shape[1]}-{outputs} at {shape[2]} x{shape[0]}",
+        name,
         shape,
-        [f"{ours}{(shape[1], outputs, kernel, kernel, stride, stride, padding, padding)}"],
-        [f"{pytorch}{(shape[1], outputs, kernel, stride, padding)}"],
+        [f"{ours}{(inputs, outputs, kernel, kernel, stride, stride, padding, padding)}"],
+        [f"{pytorch}{(inputs, outputs, kernel, stride, padding)}"],
+        3 * 2 * batch * inputs * outputs * (kernel * places) ** 2,
     )
+
+
+def _shape(network: str, shape: tuple[int, ...], outputs: int, kernel: int, stride: int, padding: int) -> Workload:
+    name = f"{network} {kernel}x{kernel}/{stride} {shape[1]}-{outputs} at {shape[2]} x{shape[0]}"
+    return _convolution(name, shape, outputs, kernel, stride, padding)
 
 
 LAYERS = [
-    _pass(
-        "conv 3x3 64ch 56x56 x8",
-        (8, 64, 56, 56),
-        ["SpatialConvolution(64, 64, 3, 3, 1, 1, 1, 1)"],
-        ["Conv2d(64, 64, 3, 1, 1)"],
-    ),
-    _pass(
-        "conv 7x7/2 stem x4",
-        (4, 3, 224, 224),
-        ["SpatialConvolution(3, 64, 7, 7, 2, 2, 3, 3)"],
-        ["Conv2d(3, 64, 7, 2, 3)"],
-    ),
+    _convolution("conv 3x3 64ch 56x56 x8", (8, 64, 56, 56), 64, 3, 1, 1),
+    _convolution("conv 7x7/2 stem x4", (4, 3, 224, 224), 64, 7, 2, 3),
     _pass("max pooling 3/2", (8, 64, 56, 56), ["SpatialMaxPooling(3, 3, 2, 2, 1, 1)"], ["MaxPool2d(3, 2, 1)"]),
     _pass("batch norm", (8, 64, 56, 56), ["SpatialBatchNormalization(64)"], ["BatchNorm2d(64)"]),
     _pass("LogSoftMax 256x5000", (256, 5000), ["LogSoftMax()"], ["LogSoftmax(1)"]),
@@ -76,7 +74,7 @@ LAYERS = [
 
 def _program(name: str, stem: str) -> Row:
     python = "from benchmarks.programs.{}_{} import prepare\nstep = prepare()\nstep()"
-    lua = f"local step = dofile([==[{Path(__file__).with_name('programs') / stem}_torch7.lua]==])()\nstep()"
+    lua = f"local step = require('programs.{stem}_torch7')()\nstep()"
     return Row("training", name, {}, python.format(stem, "torchlegacy"), lua, python.format(stem, "pytorch"))
 
 
@@ -88,10 +86,12 @@ PROGRAMS = [
 ]
 
 CONVOLUTIONS = [
-    *[_convolution("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 64 << n, 3, 1, 1) for n in (1, 2, 3)],
-    *[_convolution("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 128 << n, k, 2, k // 2) for k in (3, 1) for n in range(3)],
-    _convolution("DCGAN", (32, 3, 64, 64), 64, 4, 2, 1),
-    *[_convolution("DCGAN", (32, 64 << n, 32 >> n, 32 >> n), 128 << n, 4, 2, 1) for n in range(3)],
-    *[_convolution("DCGAN full", (32, 512 >> n, 4 << n, 4 << n), 256 >> n, 4, 2, 1) for n in range(3)],
-    _convolution("DCGAN full", (32, 64, 32, 32), 3, 4, 2, 1),
+    *[_shape("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 64 << n, 3, 1, 1) for n in (1, 2, 3)],
+    *[_shape("ResNet", (8, 64 << n, 56 >> n, 56 >> n), 128 << n, k, 2, k // 2) for k in (3, 1) for n in range(3)],
+    _shape("DCGAN", (32, 3, 64, 64), 64, 4, 2, 1),
+    *[_shape("DCGAN", (32, 64 << n, 32 >> n, 32 >> n), 128 << n, 4, 2, 1) for n in range(3)],
+    *[_shape("DCGAN full", (32, 512 >> n, 4 << n, 4 << n), 256 >> n, 4, 2, 1) for n in range(3)],
+    _shape("DCGAN full", (32, 64, 32, 32), 3, 4, 2, 1),
+    _shape("style", (1, 3, 256, 256), 32, 9, 1, 4),
+    _shape("style", (1, 32, 256, 256), 3, 9, 1, 4),
 ]

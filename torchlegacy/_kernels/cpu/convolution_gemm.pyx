@@ -303,7 +303,8 @@ cdef int convolve_as_matrices(Convolution* c, Pass which) except -1:
     elif which == IMAGE:
         for image in range(c.batch if c.bias else 0):
             start_planes(c, image, 0, c.inputs)
-        step = product(c.code, c.batch, depth, c.outputs, 1, outputs, matrix(c.weight, depth, 1), c.bias != NULL, images)
+        step = product(c.code, c.batch, depth, c.outputs, 1, outputs, matrix(c.weight, depth, 1), c.bias != NULL,
+                       images)
     else:
         step = product(c.code, c.outputs, depth, c.batch, c.scale, matrix(c.output, 1, c.outputs), images, 1,
                        matrix(c.weight, depth, 1))

@@ -97,7 +97,8 @@ TL_INLINE TlWords tl_in_register(TlWords words) {
 TL_INLINE TlWords tl_pick(TlWords a, TlWords b, TlOrder order) {
 #if defined(__clang__)
     TlWords picked;
-    TL_UNROLLED for (int i = 0; i < TL_WORDS; i++) picked[i] = order[i] < TL_WORDS ? a[order[i]] : b[order[i] - TL_WORDS];
+    TL_UNROLLED for (int i = 0; i < TL_WORDS; i++)
+        picked[i] = order[i] < TL_WORDS ? a[order[i]] : b[order[i] - TL_WORDS];
     return picked;
 #else
     return __builtin_shuffle(a, b, order);
@@ -120,7 +121,8 @@ TL_INLINE TlWords tl_unzip(TlWords a, TlWords b, const int odd, const int wide) 
 /* The reverse: the first or the second half of the elements of a and b taken in turn. */
 TL_INLINE TlWords tl_zip(TlWords a, TlWords b, const int half, const int wide) {
     const TlOrder element = TL_COUNTING >> wide;
-    return tl_pick(a, b, (element & 1) * TL_WORDS + half * TL_WORDS / 2 + (element >> 1 << wide) + (TL_COUNTING & wide));
+    const TlOrder word = half * TL_WORDS / 2 + (element >> 1 << wide) + (TL_COUNTING & wide);
+    return tl_pick(a, b, (element & 1) * TL_WORDS + word);
 }
 
 TL_INLINE double tl_total(TlWords words, const int wide) {

@@ -83,8 +83,8 @@ TL_INLINE void tl_slide_tile(const TlStagedProduct* p, ptrdiff_t at, const int p
 
 /* The last tile steps back over places that are done already, rather than past the end. */
 TL_INLINE void tl_slide_of(const TlStagedProduct* p, const int planes, const int wide) {
-    const ptrdiff_t most = TL_VECTORS_FOR(planes) * TL_VECTOR_BYTES, least = TL_FEWEST_VECTORS(planes) * TL_VECTOR_BYTES;
-    const ptrdiff_t length = p->length;
+    const ptrdiff_t most = TL_VECTORS_FOR(planes) * TL_VECTOR_BYTES;
+    const ptrdiff_t least = TL_FEWEST_VECTORS(planes) * TL_VECTOR_BYTES, length = p->length;
     ptrdiff_t at = 0;
     for (; length >= most && length - at > most - least; at += most)
         tl_slide_tile(p, at + most > length ? length - most : at, planes, TL_VECTORS_FOR(planes), wide);
