@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: build demo test lint benchmark reference clean
+.PHONY: build demo test lint benchmark gpu-check reference clean
 
 build: .venv/installed
 	@$(BIN)/python setup.py --quiet build_ext --inplace
@@ -27,6 +27,26 @@ lint: .venv/with-lint .venv/with-test
 
 benchmark: build .venv/with-test
 	$(BIN)/python -m benchmarks
+
+# On a machine with a GPU. It has an environment of its own, since that needs PyTorch's build for CUDA.
+# CUDA=12 serves drivers older than 580. compute-sanitizer comes with NVIDIA's toolkit.
+CUDA ?= 13
+GPU_PYTHON ?= build/gpu/bin/python
+gpu-check: export TORCHLEGACY_TEST_DEVICE = cuda
+gpu-check: $(if $(filter build/%,$(GPU_PYTHON)),build/gpu/installed)
+	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
+	$(GPU_PYTHON) -m pytest -q tests/cuda
+	for tool in memcheck racecheck synccheck; do \
+		TORCHLEGACY_TEST_POOL=off compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$(GPU_PYTHON) -m pytest -q tests/cuda/kernels || exit; \
+	done
+	$(GPU_PYTHON) -m benchmarks.gpu
+
+build/gpu/installed: pyproject.toml
+	$(PYTHON) -m venv build/gpu
+	$(GPU_PYTHON) -m pip install --quiet 'setuptools>=77' 'Cython>=3.1' pytest hypothesis torch
+	$(GPU_PYTHON) -m pip install --quiet --no-build-isolation --editable '.[cuda$(CUDA)]'
+	@touch $@
 
 reference: build
 	$(BIN)/python -m buildtools.reference

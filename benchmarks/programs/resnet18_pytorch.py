@@ -27,15 +27,16 @@ class _Block(nn.Module):  # type: ignore[misc]
         return self.main(x).add_(self.shortcut(x)).relu_()
 
 
-def prepare(batch: int = 8, side: int = 224) -> Callable[[], Any]:
-    """With the channels last in memory, which oneDNN prefers."""
+def prepare(batch: int = 8, side: int = 224, device: str = "cpu") -> Callable[[], Any]:
+    # oneDNN prefers the channels last in memory, and cuDNN in float32 first.
+    layout = torch.channels_last if device == "cpu" else torch.contiguous_format
     layers = [*_convolution(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)]
     for planes, width in ((64, 64), (64, 128), (128, 256), (256, 512)):
         layers += [_Block(planes, width), _Block(width, width)]
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
-    model.to(memory_format=torch.channels_last)
-    images = torch.randn(batch, 3, side, side).to(memory_format=torch.channels_last)
-    labels = torch.randint(1000, (batch,))
+    model.to(device, memory_format=layout)
+    images = torch.randn(batch, 3, side, side).to(device, memory_format=layout)
+    labels = torch.randint(1000, (batch,), device=device)
     optimiser = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, fused=True)
 
     def step() -> None:

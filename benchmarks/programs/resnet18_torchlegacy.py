@@ -20,8 +20,8 @@ def _block(planes: int, width: int) -> Any:
     return nn.Sequential().add(nn.ConcatTable().add(main).add(shortcut)).add(nn.CAddTable(True)).add(nn.ReLU(True))
 
 
-def prepare(batch: int = 8, side: int = 224) -> Callable[[], Any]:
-    torch.setdefaulttensortype("torch.FloatTensor")
+def prepare(batch: int = 8, side: int = 224, device: str = "cpu") -> Callable[[], Any]:
+    torch.setdefaulttensortype(torch.FloatTensor().cuda().type() if device == "cuda" else "torch.FloatTensor")
     model = _convolution(3, 64, 7, 2).add(nn.ReLU(True)).add(nn.SpatialMaxPooling(3, 3, 2, 2, 1, 1))
     for planes, width in ((64, 64), (64, 128), (128, 256), (256, 512)):
         model.add(_block(planes, width)).add(_block(width, width))
@@ -30,6 +30,7 @@ def prepare(batch: int = 8, side: int = 224) -> Callable[[], Any]:
     model.get(1).gradInput = None
     criterion, (params, gradients) = nn.CrossEntropyCriterion(), model.getParameters()
     images, labels = torch.randn(batch, 3, side, side), torch.LongTensor(batch).random(1000)
+    labels = labels.cudaLong() if device == "cuda" else labels
 
     def feval(_: Any) -> tuple[float, Any]:
         gradients.zero()

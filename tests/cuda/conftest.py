@@ -13,6 +13,9 @@ os.environ["TORCHLEGACY_DEVICE"] = "cpu" if DEVICE == "cpu" else "cuda"
 if DEVICE == "shim":
     shim.install()
 importlib.import_module("torchlegacy.cutorch")
+if os.environ.get("TORCHLEGACY_TEST_POOL") == "off":
+    # compute-sanitizer knows only the ends of the blocks that CUDA itself gave out.
+    importlib.import_module("cupy").cuda.set_allocator(None)
 
 # Without a GPU's back end there are no kernels to test but the CPU's.
 collect_ignore = ["kernels"] if DEVICE == "cpu" else []

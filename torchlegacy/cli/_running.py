@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 from typing import Any
+
+from torchlegacy._cuda.choice import DEVICES
 
 _DESCRIPTION = """\
 Runs a Torch7 script as `th` would, by translating it to Python in memory.
@@ -15,9 +18,12 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         "run",
         help="run a Lua script as th would",
         description=_DESCRIPTION,
-        usage="%(prog)s [-h] script [arguments ...]",
-        epilog="example:\n  torchlegacy run train.lua -gpuid -1",
+        usage="%(prog)s [-h] [--device {auto,cuda,cpu}] script [arguments ...]",
+        epilog="examples:\n  torchlegacy run train.lua -epochs 3\n  torchlegacy run --device cpu train.lua -gpuid 0",
         formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--device", choices=DEVICES, help="where Cuda tensors live (default: TORCHLEGACY_DEVICE, or else auto)"
     )
     parser.add_argument("script", nargs=argparse.PARSER, help="a Lua file, and the arguments that it gets")
     return parser
@@ -26,5 +32,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 def run(options: argparse.Namespace) -> int:
     from torchlegacy import lua
 
+    if options.device:
+        os.environ["TORCHLEGACY_DEVICE"] = options.device
     script, *arguments = options.script
     return lua.run(script, arguments)

@@ -10,6 +10,7 @@ from typing import Any
 
 from torchlegacy.export._checking import Check
 from torchlegacy.export._converting import Conversion, convert
+from torchlegacy.export._cpu import on_host
 from torchlegacy.export._errors import ExportError
 from torchlegacy.export._live import module_from
 from torchlegacy.export._lowering import lower_model
@@ -25,7 +26,7 @@ def to_pytorch(model: Any, input_size: Any = None) -> Any:
     `input_size`, such as `(1, 3, 224, 224)` or a list of those for a table, is needed only where the layers leave open
     what the input is. The tensors of a table become separate arguments, and a table of outputs becomes a tuple.
     """
-    source = Source(lower_model(model, input_size))
+    source = Source(lower_model(on_host(model), input_size))
     module = module_from(source).train(model.train is not False)
     for name, training in source.training.items():
         getattr(module, name).train(training and module.training)
@@ -34,4 +35,4 @@ def to_pytorch(model: Any, input_size: Any = None) -> Any:
 
 def to_onnx(model: Any, input_size: Any = None) -> Any:
     """An `onnx.ModelProto` of the model in evaluation mode, with a free batch size."""
-    return Writer(lower_model(model, input_size)).model()
+    return Writer(lower_model(on_host(model), input_size)).model()

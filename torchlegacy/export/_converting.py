@@ -14,7 +14,7 @@ import numpy as np
 from torchlegacy import t7
 from torchlegacy.export import _checking
 from torchlegacy.export._checking import Check, Runner
-from torchlegacy.export._cpu import for_cpu
+from torchlegacy.export._cpu import for_cpu, on_host
 from torchlegacy.export._errors import ExportError, extra
 from torchlegacy.export._graph import Graph
 from torchlegacy.export._inputs import given_slot
@@ -60,7 +60,8 @@ def convert(source: Any, target: Any, *, key: str | None = None, input_size: Any
             if os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):
                 raise ExportError(f"{output!r} is the input; choose another name")
         source = t7.load(source)
-    _write_all(result.paths, _FORMATS[suffix](source if key is None else follow(source, key), input_size, result))
+    value = on_host(source if key is None else follow(source, key))
+    _write_all(result.paths, _FORMATS[suffix](value, input_size, result))
     return result
 
 

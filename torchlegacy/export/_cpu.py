@@ -8,6 +8,9 @@ from torchlegacy import cudnn, nn
 from torchlegacy._base.objects import TorchObject, fields, setmetatable
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table
+from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.storage import StorageBase
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.export._errors import ExportError
 from torchlegacy.export._tensors import dotted, entries
@@ -18,6 +21,22 @@ _CPU_TYPES = {"torch.CudaTensor": "torch.FloatTensor"} | {
     for name in ("Double", "Half", "Long", "Int", "Short", "Char", "Byte")
 }
 _PARAMETERS = ("weight", "bias", "gradWeight", "gradBias")
+
+
+def on_host(value: Any) -> Any:
+    """The value with the CPU's tensors in place of Cuda ones. They share storages as those did."""
+    return deep_clone(value, {}, _on_host) if kind_named("torch.CudaTensor") else value
+
+
+def _on_host(value: Any, done: dict[int, Any]) -> Any:
+    if isinstance(value, TensorBase | StorageBase) and value._kind.is_cuda and id(value) not in done:
+        host = value._kind.host
+        if isinstance(value, StorageBase):
+            done[id(value)] = host.storage_type(len(value)).copy(value)
+        else:
+            storage = _on_host(value._storage, done)
+            done[id(value)] = views.set_storage(views.empty(host), storage, value._offset, value._shape, value._strides)
+    return done.get(id(value), value)
 
 
 def for_cpu(value: Any) -> Any:

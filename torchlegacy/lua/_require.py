@@ -24,7 +24,7 @@ from torchlegacy.lua.library._arguments import check_string
 _NEARBY = "?.lua;?/init.lua"
 _PACKAGES = os.path.join(os.path.dirname(__file__), "packages")
 #: The packages that another one loads.
-_NEEDS = {"nngraph": ("nn", "graph"), "image": ("sys", "xlua")}
+_NEEDS = {"nngraph": ("nn", "graph"), "image": ("sys", "xlua"), "cunn": ("cutorch", "nn"), "cudnn": ("cutorch", "nn")}
 _DRAWS_OF_NN = 4
 
 loaded = Table()

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from torchlegacy import torch
 from torchlegacy._base.arity import LUA_MARK
+from torchlegacy._base.signatures import ALL_TYPES
 from torchlegacy._base.table import Table, raw_get, raw_set, set_metatable
 from torchlegacy.lua import _base_functions as base
 from torchlegacy.lua import _chunks, _loops, _require
@@ -34,6 +35,8 @@ _ON_DEMAND = {
 }
 #: Migrated files import these in place of requiring them.
 _IMPORTED = ("nn", "optim", "image", "nngraph")
+_ON_CUDA = ("cutorch", "cunn")
+_CUDA_CLASSES = {f"Cuda{name.removeprefix('Float')}{family}" for name in ALL_TYPES for family in ("Tensor", "Storage")}
 
 
 def _adopt(name: str) -> None:
@@ -130,15 +133,17 @@ def unsupported(message: str) -> NoReturn:
 
 
 class Library:
-    """Tells `migrate` what there is."""
+    """Tells `migrate` what there is. It leaves cutorch unloaded, since loading that looks for a GPU."""
 
     def _find(self, name: str) -> Any:
         module = _LIBRARIES.get(name) or _require.our_module(name)
         return module and vars(module).get("EXPORT", module)
 
     def has_package(self, name: str) -> bool:
-        return name in ("package", "_G") or self._find(name) is not None
+        return name in ("package", "_G", *_ON_CUDA) or self._find(name) is not None
 
     def lacks(self, package: str, name: str) -> bool:
+        if package in _ON_CUDA or (package == "torch" and name in _CUDA_CLASSES):
+            return False
         module = as_package(self._find(package))
         return hasattr(module, "__getitem__") and module[name] is None

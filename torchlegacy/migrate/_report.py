@@ -11,9 +11,9 @@ from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._findings import Finding
 from torchlegacy.migrate._program import Program
 
-_ON_THE_CPU = "run on the CPU, as most scripts do when their GPU option is off"
 _PACKAGE_ADVICE = {
-    **dict.fromkeys(["cutorch", "cunn", "cudnn", "cltorch", "clnn", "fbcunn"], _ON_THE_CPU),
+    **dict.fromkeys(["cltorch", "clnn"], "choose the script's CUDA or CPU option in place of OpenCL"),
+    "fbcunn": "use the modules of cunn or cudnn",
     **dict.fromkeys(["gnuplot", "display", "qt", "qtwidget", "qttorch", "itorch"], "plot with matplotlib"),
     "threads": "load data in the main thread, or use concurrent.futures",
     "hdf5": "use h5py with torch.from_numpy",
@@ -29,6 +29,7 @@ _FUNCTION_ADVICE = {
     "string.dump": "save data instead of functions",
     "newproxy": "use a table with a metatable",
 }
+_DEFINE_IT = "define it in the project, or copy it from the package that adds it"
 _METAMETHODS = {
     "__gc": "finalisers never run; release the resource explicitly",
     "__mode": "tables are never weak, so entries stay until they are removed",
@@ -83,13 +84,7 @@ def _problem(program: Program, node: n.Node, modules: set[str], library: Library
             path = f"{package}.{name}"
             is_own = path in program.assigned or path in program.class_names
             if not is_own and (path in _FUNCTION_ADVICE or library.lacks(package, name)):
-                advice = (
-                    _ON_THE_CPU
-                    if name.startswith("Cuda")
-                    else _FUNCTION_ADVICE.get(
-                        path, "define it in the project, or copy it from the package that adds it"
-                    )
-                )
+                advice = _FUNCTION_ADVICE.get(path, _DEFINE_IT)
                 return f"{path} is not supported: {advice}"
     return None
 
