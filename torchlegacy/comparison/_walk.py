@@ -14,6 +14,7 @@ from torchlegacy import torch
 from torchlegacy._base import progress
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.registry import typename
+from torchlegacy._kernels.classes import Tensor
 from torchlegacy.comparison._elements import Errors, Tolerance, between_arrays, between_numbers
 from torchlegacy.comparison._results import Entry, Status
 from torchlegacy.comparison._values import (
@@ -96,7 +97,8 @@ class Walk:
         if old.shape != fresh.shape:
             return "size", Errors()
         errors = between_arrays(old, fresh, self._tolerance)
-        two_classes = typename(legacy) and typename(new) and typename(legacy) != typename(new)
+        # The device is no difference, since a file's Cuda tensors load on either.
+        two_classes = typename(legacy) and typename(new) and isinstance(legacy, Tensor) != isinstance(new, Tensor)
         if two_classes or _element_type(old) != _element_type(fresh):
             return "type", errors
         return "differs" if errors.differing else "match", errors
