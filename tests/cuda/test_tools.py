@@ -14,7 +14,7 @@ def network():
 def test_cuda_tensors_compare_with_the_cpus():
     x = torch.randn(3, 4).float()
     testing.assert_close(Table(weights=x), Table(weights=x.cuda()))
-    assert not torchlegacy.compare(x, x.cuda().add(1)).ok
+    assert not torchlegacy.compare(x, x.cuda().add(1)).matches
 
 
 def test_a_model_converts_to_a_file_without_cuda(tmp_path):
