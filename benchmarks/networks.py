@@ -72,16 +72,18 @@ LAYERS = [
 ]
 
 
-def _program(name: str, stem: str) -> Row:
+def _program(name: str, stem: str, pytorch_stem: str = "") -> Row:
     python = "from benchmarks.programs.{}_{} import prepare\nstep = prepare()\nstep()"
     lua = f"local step = require('programs.{stem}_torch7')()\nstep()"
-    return Row("training", name, {}, python.format(stem, "torchlegacy"), lua, python.format(stem, "pytorch"))
+    pytorch = python.format(pytorch_stem or stem, "pytorch")
+    return Row("training", name, {}, python.format(stem, "torchlegacy"), lua, pytorch)
 
 
 PROGRAMS = [
     _program("ResNet-18 224x224 x8", "resnet18"),
     _program("DCGAN 64x64 x32", "dcgan"),
     _program("LSTM 2x128, 50 steps x50", "lstm"),
+    _program("LSTM, PyTorch gate by gate", "lstm", "lstm_gates"),
     _program("style transfer 512x512, forward", "style_transfer"),
 ]
 
