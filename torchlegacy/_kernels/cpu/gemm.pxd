@@ -27,6 +27,15 @@ cdef struct Batch:
     Py_ssize_t count
     Py_ssize_t result_stride, addend_stride, left_stride, right_stride
 
+cdef struct Stretch:
+    char* start
+    char* end
+
+# Memory that the caller will need next. A product fetches it from the front while it computes, and uses it up.
+cdef struct Ahead:
+    Stretch* next
+    Stretch* end
+
 
 # Enough for any product of at most these columns and this depth whose result has contiguous rows. For any other
 # result, pass the larger of its two sizes.
@@ -34,6 +43,8 @@ cdef Py_ssize_t gemm_scratch(int code, Py_ssize_t columns, Py_ssize_t depth) noe
 # In the units of `run_ranges`.
 cdef double gemm_cost(int code, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t depth) noexcept nogil
 cdef void gemm(Product* product, char* scratch) noexcept nogil
+# Only the rows from `start` to before `stop`, with the bits that they have in the whole product.
+cdef void gemm_rows(Product* product, Py_ssize_t start, Py_ssize_t stop, char* scratch, Ahead* ahead) noexcept nogil
 # These two need the GIL, and give the same bits as `gemm` on any number of threads.
 cdef int gemm_threaded(Product* product) except -1
 cdef int gemm_batched(Product* product, Batch* batch) except -1

@@ -24,6 +24,8 @@ cdef extern from "cpu/gemm_tiles.h" nogil:
         Matrix result, addend, left, right
         const void* alpha
         const void* beta
+        const char* ahead
+        Py_ssize_t ahead_step
 
     ctypedef void (*TileLoop "TlTileLoop")(const Tile*) noexcept nogil
 
@@ -43,6 +45,10 @@ cdef enum:
     BAND_ROWS = 8 * TILE_ROWS
     # With so few rows, transposing `right` would cost more than the product.
     FEW_ROWS = 4
+    # Up to so many rows, a panel is used as soon as it is packed, which leaves the cache to the caller's data.
+    SHORT_ROWS = 64
+    # Bytes fetched for each step of a tile. A line apiece is about what one core can get from memory.
+    AHEAD_STEP = 64
     # Above this much work for each thread, a few parts apiece let one make up for another that is held up.
     LONG_PART = 1 << 24
 
@@ -54,6 +60,7 @@ cdef struct Job:
     const TileLoops* loops
     Method method
     bint transposed
+    Ahead* ahead
     Batch batch
     Py_ssize_t row_parts, column_parts
 
@@ -153,7 +160,25 @@ cdef void pack_panels(char* to, const Tile* block, const TileLoops* loops) noexc
         row += rows
 
 
-cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratch) noexcept nogil:
+cdef inline void look_ahead(Tile* tile, Ahead* ahead) noexcept nogil:
+    """Gives the tile the next piece to fetch; if there is none, a line that it reads anyway."""
+    tile.ahead, tile.ahead_step = tile.right.data, 0
+    if ahead == NULL or ahead.next >= ahead.end or tile.depth == 0:
+        return
+    cdef Stretch* stretch = ahead.next
+    tile.ahead = stretch.start
+    tile.ahead_step = min(divide_up(stretch.end - stretch.start, tile.depth), <Py_ssize_t>AHEAD_STEP)
+    stretch.start += tile.ahead_step * tile.depth
+    if stretch.start >= stretch.end:
+        ahead.next += 1
+
+
+cdef inline Py_ssize_t tile_rows(Py_ssize_t remaining) noexcept nogil:
+    """The last tiles share the rows evenly, since one of very few rows would mostly wait for its loads."""
+    return TILE_ROWS if remaining > 5 * (TILE_ROWS - 1) else even_step(remaining, TILE_ROWS)
+
+
+cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratch, Ahead* ahead) noexcept nogil:
     """Does a product whose `right` fits the cache, as panels of a tile's width."""
     cdef Py_ssize_t itemsize = loops.itemsize, lanes = VECTOR_BYTES // itemsize, depth = block.depth
     cdef Py_ssize_t vectors = divide_up(block.columns, lanes), vector, width, row = 0, band_tiles = 0
@@ -164,7 +189,8 @@ cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratc
     cdef bint in_place = (
         block.right.column_stride == 1
         and (vectors <= MASKED_VECTORS or block.columns % lanes == 0)
-        and (block.rows <= TILE_ROWS or block.right.row_stride <= loops.most_vectors * lanes)
+        and (block.rows <= TILE_ROWS or block.right.row_stride <= loops.most_vectors * lanes
+             or (block.rows <= SHORT_ROWS and block.right.row_stride * itemsize <= 512))
     )
     cdef bint packs_left = (
         block.left.row_stride == 1 and block.left.column_stride > BAND_ROWS and itemsize >= 4 and vectors > 4
@@ -173,6 +199,8 @@ cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratc
         pack_panels(scratch, block, loops)
     while row < block.rows:
         tile.rows = min(block.rows - row, <Py_ssize_t>TILE_ROWS)
+        if not packs_left and loops.most_vectors > 2 and vectors > 2:
+            tile.rows = tile_rows(block.rows - row)
         tile.left = moved(block.left, row, 0, itemsize)
         if packs_left and tile.rows == TILE_ROWS:
             if band_tiles == 0:
@@ -194,25 +222,29 @@ cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratc
                 tile.right.data = block.right.data + vector * VECTOR_BYTES
             else:
                 tile.right = matrix(scratch + vector * VECTOR_BYTES * depth, width * lanes, 1)
+            look_ahead(&tile, ahead if width > 2 else NULL)
             loops.block(&tile)
             vector += width
-        row += TILE_ROWS
+        row += tile.rows
 
 
-cdef void multiply_by_blocks(const Tile* whole, const TileLoops* loops, char* scratch) noexcept nogil:
+cdef void multiply_by_blocks(const Tile* whole, const TileLoops* loops, char* scratch, Ahead* ahead) noexcept nogil:
     cdef Py_ssize_t depth = even_step(whole.depth, BLOCK_DEPTH), start, column = 0
     cdef Py_ssize_t panel = loops.most_vectors * VECTOR_BYTES // loops.itemsize, columns = whole.columns
     cdef Tile strip, block
-    if depth == whole.depth and (columns + panel) * depth * loops.itemsize <= BLOCK_BYTES:
-        multiply_block(whole, loops, scratch)
+    if whole.rows <= SHORT_ROWS and whole.right.column_stride != 1 and columns > 2 * panel and depth:
+        columns = panel
+    elif depth == whole.depth and (columns + panel) * depth * loops.itemsize <= BLOCK_BYTES:
+        multiply_block(whole, loops, scratch, ahead)
         return
-    columns = panel * even_step(divide_up(columns, panel), BLOCK_BYTES // (panel * depth * loops.itemsize))
+    else:
+        columns = panel * even_step(divide_up(columns, panel), BLOCK_BYTES // (panel * depth * loops.itemsize))
     while column < whole.columns:
         strip = part_of(whole, 0, whole.rows, column, columns, loops.itemsize)
         start = 0
         while start < whole.depth:
             block = layer_of(&strip, loops, start, depth)
-            multiply_block(&block, loops, scratch)
+            multiply_block(&block, loops, scratch, ahead)
             start += depth
         column += columns
 
@@ -242,7 +274,7 @@ cdef void multiply_by_sweeps(const Tile* whole, const TileLoops* loops) noexcept
 
 cdef inline void multiply(const Job* job, const Tile* part, char* scratch) noexcept nogil:
     if job.method == BLOCKS or part.depth == 0:
-        multiply_by_blocks(part, job.loops, scratch)
+        multiply_by_blocks(part, job.loops, scratch, job.ahead)
     elif job.method == DOTS:
         multiply_by_dots(part, job.loops, scratch)
     else:
@@ -258,7 +290,7 @@ cdef inline Method method_for(Py_ssize_t rows, Py_ssize_t depth, Matrix right) n
 cdef void plan(Job* job, Product* p) noexcept nogil:
     """Turns the product so that vectors run along the result's memory, and picks the method."""
     cdef Tile* whole = &job.whole
-    job.loops = LOOPS[p.code]
+    job.loops, job.ahead = LOOPS[p.code], NULL
     if p.columns < p.rows and method_for(p.columns, p.depth, flipped(p.left)) != BLOCKS:
         job.transposed = True
     else:
@@ -294,6 +326,19 @@ cdef void gemm(Product* product, char* scratch) noexcept nogil:
     if product.rows > 0 and product.columns > 0:
         plan(&job, product)
         multiply(&job, &job.whole, scratch)
+
+
+cdef void gemm_rows(Product* product, Py_ssize_t start, Py_ssize_t stop, char* scratch, Ahead* ahead) noexcept nogil:
+    cdef Job job
+    cdef Tile part
+    if start < stop and product.columns > 0:
+        plan(&job, product)
+        job.ahead = ahead
+        if job.transposed:
+            part = part_of(&job.whole, 0, job.whole.rows, start, stop - start, job.loops.itemsize)
+        else:
+            part = part_of(&job.whole, start, stop - start, 0, job.whole.columns, job.loops.itemsize)
+        multiply(&job, &part, scratch)
 
 
 cdef inline Py_ssize_t boundary(Py_ssize_t n, Py_ssize_t unit, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:

@@ -62,7 +62,11 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
     typedef T Half __attribute__((vector_size(32)));
     Half halves[TL_TILE_ROWS] = {{0}};
 #endif
+    const char* ahead = tile->ahead;
+    const ptrdiff_t ahead_step = tile->ahead_step;
     for (ptrdiff_t todo = tile->depth, at = 0; todo > 0; todo--, at += left_step, right += right_step) {
+        /* Only wide tiles have a load to spare. */
+        if (vectors > 2) __builtin_prefetch(ahead, 0, 2), ahead += ahead_step;
         TL_UNROLLED_BY(8) for (int j = 0; j < vectors - half; j++) {
             const int masked = vectors <= TL_MASKED_VECTORS && j == vectors - 1;
             across[j] = masked ? TL_TYPED(load_part)(right + j * LANES, tail) : *(const V*)(right + j * LANES);
@@ -109,6 +113,7 @@ TL_INLINE void TL_TYPED(block_of)(const TlTile* tile, const int rows, const int 
 TL_INLINE void TL_TYPED(block_across)(const TlTile* tile, const int vectors, const int half) {
     if (TL_VECTORS > 1 && tile->rows <= 2) TL_TYPED(block_of)(tile, 2, vectors, half);
     else if (TL_VECTORS > 1 && tile->rows <= 4) TL_TYPED(block_of)(tile, 4, vectors, half);
+    else if (vectors > 2 && tile->rows == 5) TL_TYPED(block_of)(tile, 5, vectors, half);
     else TL_TYPED(block_of)(tile, TL_TILE_ROWS, vectors, half);
 }
 

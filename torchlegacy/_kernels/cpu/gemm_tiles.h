@@ -42,6 +42,9 @@ typedef struct {
     ptrdiff_t rows, columns, depth;
     TlMatrix result, addend, left, right;
     const void *alpha, *beta;
+    /* `block` prefetches from here on, so many bytes for each step of the depth. */
+    const char* ahead;
+    ptrdiff_t ahead_step;
 } TlTile;
 
 typedef void (*TlTileLoop)(const TlTile*);
