@@ -95,7 +95,7 @@ class gModule(Container, typename=_NAME):
         if plan is None or not plan.follows(self.forwardnodes, self.backwardnodes):
             plan = self._plan = Plan(self.forwardnodes, self.backwardnodes)
         try:
-            walk(plan, *arguments, self.verbose)
+            plan.walk(walk, *arguments, self.verbose)
         except Exception as error:
             if plan.current is not None:
                 self._blame(error, plan.current, plan.arguments)
@@ -126,7 +126,8 @@ class gModule(Container, typename=_NAME):
 
     def runForwardFunction(self, func: Any, input: Any) -> Any:
         """A forward pass with the modules' method of this name, or with `func(module, input)`."""
-        self._walk(Plan.forward, func, self.innode.data, self._items(input, self._input_count(), "input"))
+        action = None if func == "updateOutput" else func
+        self._walk(Plan.forward, action, self.innode.data, self._items(input, self._input_count(), "input"))
         outputs = self.outnode.data.input
         self.output = outputs[1] if len(self.outnode.children) == 1 else outputs
         return self.output

@@ -4,15 +4,27 @@ Only the wiring is compiled. Modules, inputs and gradients stay in each node's `
 """
 
 cimport cython
+from cpython.list cimport PyList_GET_ITEM
+from cpython.ref cimport Py_XDECREF
 
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.tensor cimport TensorBase
+from torchlegacy.nn._queued cimport GRAD_INPUT, GRAD_PARAMETERS, OTHER, OUTPUT, Pass, accumulates
 
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.table import as_table, is_table
 from torchlegacy.nn._checks import describe
 from torchlegacy.nn.utils import recursiveAdd, recursiveCopy, recursiveResizeAs
+from torchlegacy.nngraph._trail import Trail
 from torchlegacy.TH._elementwise import plus
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyVarObject
+    void Py_SET_SIZE(PyVarObject*, Py_ssize_t)
+
+cdef enum:
+    SURVEY_PERIOD = 4096
 
 
 @cython.final
@@ -32,12 +44,69 @@ cdef class Step:
         self.selects, self.splits = node.data.selectindex or 0, node.data.nSplitOutputs or 0
 
 
+@cython.final
+cdef class Route:
+    """The steps of one direction, and where their objects lie in memory."""
+
+    cdef list steps
+    cdef tuple node_fields, module_fields
+    cdef object trail
+    cdef Py_ssize_t passes
+
+    def __cinit__(self, Table nodes, bint forward):
+        self.steps = [Step(node, forward) for node in nodes]
+        self.node_fields = ("input",) if forward else ("input", "gradOutput", "gradOutputBuffer")
+        self.module_fields = ("output", "weight", "bias") + (() if forward else ("gradInput", "gradWeight", "gradBias"))
+
+    cdef list begin(self):
+        self.passes += 1
+        # The first pass makes the buffers, and few objects move after that.
+        if self.passes % SURVEY_PERIOD == 2:
+            self.survey()
+        if self.trail is not None:
+            self.trail.fetch()
+        return self.steps
+
+    cdef int survey(self) except -1:
+        cdef Step step
+        trail = Trail()
+        for step in self.steps:
+            module = step.data.fields.get("module")
+            held = getattr(module, "__dict__", {})
+            for value in (step, step.receivers, step.positions, step.data, step.data.fields, module, held):
+                trail.note(value, 0)
+            for name in self.node_fields:
+                trail.note(step.data.fields.get(name), 2)
+            for name in self.module_fields:
+                trail.note(held.get(name), 2)
+        trail.close()
+        self.trail = trail
+        return 0
+
+
 cdef inline Table slots(Table data, str name):
     """The table in this field, which is made if need be."""
     found = data.fields.get(name)
     if type(found) is not Table:
         found = data.fields[name] = Table() if found is None else as_table(found)
     return <Table>found
+
+
+cdef inline int put(Table table, position, value) except -1:
+    if type(position) is int and 1 <= <Py_ssize_t>position <= len(table.array) and value is not None:
+        table.array[<Py_ssize_t>position - 1] = value
+    else:
+        table[position] = value
+    return 0
+
+
+cdef inline int empty(list items) except -1:
+    """Keeps the list's memory, which `clear` would free."""
+    while items:
+        item = PyList_GET_ITEM(items, len(items) - 1)
+        Py_SET_SIZE(<PyVarObject*>items, len(items) - 1)
+        Py_XDECREF(item)
+    return 0
 
 
 cdef inline object input_of(Table data):
@@ -61,18 +130,19 @@ cdef bint is_placeholder(gradient) except -1:
     return storage is not None and len(storage) == 1 and storage[1] == 0
 
 
-cdef object total_gradient(Table data, bint is_summed):
+cdef object total_gradient(Pass run, Table data, bint is_summed):
     """The sum of what the node's consumers sent back. It is kept in `gradOutputBuffer` if there are several terms."""
     cdef list terms = slots(data, "gradOutput").array
     if len(terms) < 2:
         return terms[0] if terms else None
     total = data.fields.get("gradOutputBuffer")
+    if total is not None and (is_summed or run.add(total, terms)):
+        return total
+    run.flush()
     if total is None:
         real = [term for term in terms if not is_placeholder(term)]
         if len(real) < 2:
             return (real or terms)[0]
-    elif is_summed:
-        return total
     first = terms[0]
     if isinstance(first, TensorBase):
         if type(total) is not type(first):
@@ -90,67 +160,78 @@ cdef object total_gradient(Table data, bint is_summed):
 @cython.final
 cdef class Plan:
     cdef Table forwardnodes, backwardnodes
-    cdef list forward_steps, backward_steps
     cdef readonly Table current
-    cdef readonly tuple arguments
+    cdef object input, gradient
+    cdef Route forward_route, backward_route
 
     def __cinit__(self, Table forwardnodes not None, Table backwardnodes not None):
         self.forwardnodes, self.backwardnodes = forwardnodes, backwardnodes
-        self.forward_steps = [Step(node, True) for node in forwardnodes]
-        self.backward_steps = [Step(node, False) for node in backwardnodes]
-        self.arguments = ()
+        self.forward_route, self.backward_route = Route(forwardnodes, True), Route(backwardnodes, False)
+
+    @property
+    def arguments(self):
+        return tuple([value for value in (self.input, self.gradient) if value is not None])
 
     def follows(self, forwardnodes, backwardnodes):
         """Whether these are still the lists that were compiled."""
         return (
             forwardnodes is self.forwardnodes
             and backwardnodes is self.backwardnodes
-            and len(self.forwardnodes.array) == len(self.forward_steps)
-            and len(self.backwardnodes.array) == len(self.backward_steps)
+            and len(self.forwardnodes.array) == len(self.forward_route.steps)
+            and len(self.backwardnodes.array) == len(self.backward_route.steps)
         )
 
     cdef inline object enter(self, Step step, bint verbose):
         """Notes where the pass is, and returns the node's module."""
-        self.current = step.data
+        self.current, self.input, self.gradient = step.data, None, None
         if verbose:
             print(" V : " + step.node.label())
         return step.data.fields.get("module")
 
     cdef inline void finish(self) noexcept:
-        self.current, self.arguments = None, ()
+        self.current = self.input = self.gradient = None
 
-    def forward(self, action, Table start not None, list inputs not None, bint verbose):
-        """`action` is the name of a method of modules, or a function of a module and its input."""
+    def walk(self, steps, *arguments):
+        """Runs one of the three passes below. What has been queued before a failure takes effect too."""
+        cdef Pass run = Pass.__new__(Pass)
+        try:
+            steps(self, run, *arguments)
+        finally:
+            run.flush()
+
+    def forward(self, Pass run not None, action, Table start not None, list inputs not None, bint verbose):
+        """`action` names a method of modules, or is a function of a module and its input. None is updateOutput."""
         cdef Step step
         cdef Table first = slots(start, "input")
-        cdef bint is_name = isinstance(action, str)
         first.array = inputs
-        for step in self.forward_steps:
+        for step in self.forward_route.begin():
             module, value = self.enter(step, verbose), input_of(step.data)
             if step.selects:
                 value = items_of(value, "split")[step.selects]
             elif module is not None:
-                self.arguments = (value,)
-                value = getattr(module, action)(value) if is_name else action(module, value)
+                self.input = value
+                if action is None:
+                    value = run.call(module, "updateOutput", OUTPUT, value, None, None)
+                else:
+                    value = getattr(module, action)(value) if isinstance(action, str) else action(module, value)
             elif step.splits and len(items_of(value, f"split({step.splits})")) != step.splits:
                 raise TorchValueError(f"split({step.splits}) cannot split {describe(value)}")
             for k in range(len(step.receivers)):
-                slots(<Table>step.receivers[k], "input")[step.positions[k]] = value
+                put(slots(<Table>step.receivers[k], "input"), step.positions[k], value)
         self.finish()
 
-    def backward(self, Table end not None, gradient, bint verbose):
+    def backward(self, Pass run not None, Table end not None, gradient, bint verbose):
         cdef Step step
         cdef Table received, parts
-        for step in self.backward_steps:
-            del slots(step.data, "gradOutput").array[:]
+        for step in self.backward_route.begin():
+            empty(slots(step.data, "gradOutput").array)
         slots(end, "gradOutput")[1] = gradient
-        for step in self.backward_steps:
+        for step in self.backward_route.steps:
             module = self.enter(step, verbose)
-            self.arguments = ()
-            gradient = total_gradient(step.data, False)
+            gradient = total_gradient(run, step.data, False)
             if module is not None:
-                self.arguments = (input_of(step.data), gradient)
-                gradient = module.updateGradInput(*self.arguments)
+                self.input, self.gradient = input_of(step.data), gradient
+                gradient = run.call(module, "updateGradInput", GRAD_INPUT, self.input, gradient, None)
             if gradient is None:
                 continue
             if step.selects:
@@ -168,12 +249,13 @@ cdef class Plan:
                         slots(<Table>step.receivers[k], "gradOutput").array.append(part)
         self.finish()
 
-    def accumulate(self, str method, scale, bint verbose):
+    def accumulate(self, Pass run not None, str name, scale, bint verbose):
         """Calls the method of each module with its input, the gradient that `backward` left for it, and the scale."""
         cdef Step step
-        for step in self.backward_steps:
+        method = GRAD_PARAMETERS if name == "accGradParameters" else OTHER
+        for step in self.backward_route.steps:
             module = self.enter(step, verbose)
-            if module is not None:
-                self.arguments = (input_of(step.data), total_gradient(step.data, True), scale)
-                getattr(module, method)(*self.arguments)
+            if module is not None and (method == OTHER or accumulates(module)):
+                self.input, self.gradient = input_of(step.data), total_gradient(run, step.data, True)
+                run.call(module, name, method, self.input, self.gradient, scale)
         self.finish()

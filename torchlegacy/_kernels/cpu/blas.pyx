@@ -84,11 +84,15 @@ cdef void multiply_tiles(void* shared, Py_ssize_t start, Py_ssize_t stop, char* 
                     &p.beta, result, &result_step)
 
 
+cdef bint is_large_for_us(const Product* product) noexcept:
+    return VECTOR_BYTES < 64 and <double>product.rows * product.columns * product.depth >= LEAST_WORK
+
+
 cdef bint multiply_with_blas(Product* product, Batch* batch) except -1:
     """Returns False, and does nothing, for a product that our own tiles do better, or that BLAS cannot walk."""
     cdef Job job
     cdef Product* p = &job.product
-    if VECTOR_BYTES == 64 or <double>product.rows * product.columns * product.depth < LEAST_WORK:
+    if not is_large_for_us(product):
         return False
     job.product, job.batch, job.itemsize = product[0], batch[0], 4 if product.code == FLOAT else 8
     if not has_rows(p.result, p.columns):
