@@ -31,9 +31,13 @@ def _array(x: TensorBase) -> Array:
 
 
 def _working_copy(x: TensorBase, rows: int = 0) -> Array:
-    """A column-major copy, with zeros in any further rows. A vector becomes a column."""
+    """A column-major copy on the host, with zeros in any further rows. A vector becomes a column."""
+    if x._kind.memory is not None:
+        from torchlegacy._cuda.detour import warn_once
+
+        warn_once("LAPACK")
     held, columns = len(x), x._count // len(x)
-    padded = views.transpose(views.empty(x._kind, (columns, max(rows, held))))
+    padded = views.transpose(views.empty(x._kind.host, (columns, max(rows, held))))
     copy(views.narrow(fill(padded, 0), 0, 0, held) if rows > held else padded, x)
     return _array(padded)
 
@@ -73,7 +77,7 @@ def _solve(name: str, failure: str, like: Array, *arguments: Any, **options: Any
 
 
 def _store(result: TensorBase, values: Array) -> None:
-    staged = views.empty(result._kind, values.shape)
+    staged = views.empty(result._kind.host, values.shape)
     _array(staged)[...] = values
     copy(views.resize(result, values.shape), staged)
 

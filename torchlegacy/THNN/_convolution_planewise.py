@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from torchlegacy._base.errors import TorchIndexError, TorchValueError
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._elementwise import cadd
 from torchlegacy.TH._indexing import index_copy, index_select
@@ -16,6 +16,9 @@ from torchlegacy.TH._reductions import max_all, min_all
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._convolving import Shape, Sliding
+
+#: In elements.
+_GPU_WORK_SPACE = 1 << 25
 
 
 def _depthwise(weight: TensorBase, settings: tuple[int, ...]) -> tuple[TensorBase, Sliding]:
@@ -73,7 +76,7 @@ class _Connections:
         check_shape("connTable", table, (len(weight), 2))
         if x._shape[-3] < inputs:
             raise TorchValueError(f"expected an input of at least {inputs} planes, got size {size_text(x)}")
-        ends = clone(views.transpose(table), kind_named("torch.LongTensor"))
+        ends = clone(views.transpose(table), x._kind.index_kind)
         self.sources, self.targets = views.select(ends, 0, 0), views.select(ends, 0, 1)
         for planes, count in (self.sources, inputs), (self.targets, outputs):
             if not 1 <= min_all(planes) <= max_all(planes) <= count:
@@ -85,17 +88,21 @@ class _Connections:
         self.source_shape: Shape = (len(weight), *x._shape[-2:])
         plane = convolving.plan(self.source_shape, self.kernels._shape, self.sliding)[1][1:]
         self.shape: Shape = (*x._shape[:-3], outputs, *plane)
+        # One sample stays in the CPU's caches, but is too little work for a launch on a GPU.
+        largest = len(weight) * max(math.prod(plane), math.prod(x._shape[-2:]))
+        self._step = 1 if x._kind.memory is None else max(1, _GPU_WORK_SPACE // largest)
 
+    def batches(self, x: TensorBase) -> list[TensorBase]:
+        """The parts of a batch that are done at once."""
+        if x._ndim == 3:
+            return [views.unsqueeze(x, 0)]
+        return [views.narrow(x, 0, at, min(self._step, len(x) - at)) for at in range(0, len(x), self._step)]
 
-def _samples(x: TensorBase) -> list[TensorBase]:
-    return [x] if x._ndim == 3 else [views.select(x, 0, index) for index in range(len(x))]
-
-
-def _planes_of_samples(x: TensorBase, planes: TensorBase) -> Iterator[TensorBase]:
-    chosen = views.empty(x._kind)
-    for sample in _samples(x):
-        index_select(chosen, sample, 0, planes, 1)
-        yield chosen
+    def planes_of(self, x: TensorBase, planes: TensorBase) -> Iterator[TensorBase]:
+        chosen = views.empty(x._kind)
+        for batch in self.batches(x):
+            index_select(chosen, batch, 1, planes, 1)
+            yield chosen
 
 
 def mapped_output(
@@ -112,9 +119,9 @@ def mapped_output(
     if bias is not None:
         check_count("bias", bias, links.shape[-3])
         cadd(sums, sums, 1, views.restride(contiguous(bias), links.shape, (0, 1, 0, 0)[-x._ndim :]))
-    for sources, sample in zip(_planes_of_samples(x, links.sources), _samples(sums), strict=True):
+    for sources, batch in zip(links.planes_of(x, links.sources), links.batches(sums), strict=True):
         convolving.convolve(sources, parts, links.kernels, None, links.sliding)
-        index_copy(sample, 0, links.targets, parts, 1, True)
+        index_copy(batch, 1, links.targets, parts, 1, True)
     copy(views.resize_as(output, sums), sums)
 
 
@@ -132,10 +139,11 @@ def mapped_input_gradient(
         return
     links = _Connections(x, weight, table, settings, full)
     check_shape("gradOutput", gradient, links.shape)
-    parts, sums = views.empty(x._kind, links.source_shape), fill(views.empty_like(x), 0)
-    for targets, sample in zip(_planes_of_samples(gradient, links.targets), _samples(sums), strict=True):
+    parts, sums = views.empty(x._kind), fill(views.empty_like(x), 0)
+    for targets, batch in zip(links.planes_of(gradient, links.targets), links.batches(sums), strict=True):
+        views.resize(parts, (len(batch), *links.source_shape))
         convolving.input_gradient(parts, targets, parts, links.kernels, links.sliding)
-        index_copy(sample, 0, links.sources, parts, 1, True)
+        index_copy(batch, 1, links.sources, parts, 1, True)
     copy(views.resize_as(result, sums), sums)
 
 
@@ -153,7 +161,7 @@ def mapped_parameter_gradients(
     if bias is not None:
         check_count("gradBias", bias, links.shape[-3])
         convolving.add_bias_gradient(bias, gradient, scale, len(x) if x._ndim == 4 else 1)
-    pairs = zip(_planes_of_samples(x, links.sources), _planes_of_samples(gradient, links.targets), strict=True)
+    pairs = zip(links.planes_of(x, links.sources), links.planes_of(gradient, links.targets), strict=True)
     for sources, targets in pairs:
         convolving.add_parameter_gradients(sources, targets, links.kernels, None, links.sliding, scale)
 

@@ -26,7 +26,7 @@ def _running_layer() -> str | None:
     return None
 
 
-def _warn_once(operation: str) -> None:
+def warn_once(operation: str) -> None:
     layer = _running_layer()
     subject = f"{operation}, in {layer}," if layer else operation
     if subject not in _warned:
@@ -59,7 +59,7 @@ class _Mirror:
 
 def through_cpu(operation: str, kernel: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Calls a kernel, which resizes nothing, on copies that overlap as the tensors do."""
-    _warn_once(operation)
+    warn_once(operation)
     viewers: dict[Any, list[TensorBase]] = {}
     for x in _on_gpu([*arguments, *options.values()]):
         if x._count:

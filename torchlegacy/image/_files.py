@@ -94,7 +94,7 @@ def _load(filename: FileName, format: _Format | None, depth: float | None, tenso
 def _decompress(tensor: Tensor, format: _Format | None, depth: float | None, tensortype: str | None) -> Tensor:
     if checked_tensor(tensor, "the data")._kind.name != "Byte":
         raise TorchTypeError(f"the data must be a ByteTensor, got {type_of(tensor)}")
-    return _decode(bytes(memoryview(tensor.contiguous())), "the data", format, depth, tensortype)
+    return _decode(bytes(memoryview(tensor.byte().contiguous())), "the data", format, depth, tensortype)
 
 
 def _measure(filename: FileName, format: _Format | None) -> tuple[int, int, int]:
@@ -108,7 +108,7 @@ def _measure(filename: FileName, format: _Format | None) -> tuple[int, int, int]
 
 def as_bytes(x: Tensor) -> Tensor:
     """Planes x height x width from 0 to 255. The rounding is downward and in the default type, as in Torch7."""
-    planes = x if x._kind.name == "Byte" else clone(x, default_kind()).clamp(0, 1).mul(255).byte()
+    planes = (x if x._kind.name == "Byte" else clone(x, default_kind().host).clamp(0, 1).mul(255)).byte()
     return planes if x._ndim == 3 else views.unsqueeze(planes, 0)
 
 

@@ -173,8 +173,8 @@ def _lcn(x: Tensor, kernel: Tensor | None) -> Tensor:
     height, width = sides_of(x)
     if x._count != height * width:
         raise TorchValueError(f"the image must have one plane, got {size_text(x)}")
-    weights = (gaussian(9, 1.591 / 9, 1, True) if kernel is None else kernel).double()
-    plane = torch.DoubleTensor(height, width).copy(x)
+    plane = x._kind.sibling("Double").tensor_type(height, width).copy(x)
+    weights = (gaussian(9, 1.591 / 9, 1, True) if kernel is None else kernel).typeAs(plane)
     mean, deviation = plane.mean(), plane.std()
     plane.csub(mean).div(deviation)
     means = torch.conv2(plane, weights)

@@ -10,13 +10,15 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._criterion import Criterion
+from torchlegacy.nn._devices import as_indices
 from torchlegacy.nn._losses import MSECriterion, NativeCriterion, WeighsClasses
 from torchlegacy.nn._softmax import LogSoftMax
 from torchlegacy.THNN._classification import check_labels
 
 
-def _labels(criterion: Criterion, target: Any) -> Any:
-    return torch.LongTensor([target]) if is_number(target) else as_tensor(criterion, target).long()
+def _labels(criterion: Criterion, input: Any, target: Any) -> Any:
+    """A number, or a tensor of any type, as indices on the input's device."""
+    return as_indices(torch.LongTensor([target]) if is_number(target) else as_tensor(criterion, target), input._kind)
 
 
 class Likelihood(NativeCriterion, WeighsClasses, typename=""):
@@ -34,7 +36,7 @@ class Likelihood(NativeCriterion, WeighsClasses, typename=""):
         return 0 if self.weights is None else len(self.weights)
 
     def _kernel_target(self, input: Any, target: Any) -> Any:
-        self.target = _labels(self, target)
+        self.target = _labels(self, input, target)
         return self.target
 
     def _options(self, target: Any) -> tuple[Any, ...]:
@@ -109,7 +111,7 @@ class MultiMarginCriterion(NativeCriterion, WeighsClasses):
         self._keep_weights(weights)
 
     def _kernel_target(self, input: Any, target: Any) -> Any:
-        return _labels(self, target)
+        return _labels(self, input, target)
 
     def _options(self, target: Any) -> tuple[Any, ...]:
         return self.sizeAverage, self.p, self.weights, self.margin
@@ -126,7 +128,7 @@ class MultiLabelMarginCriterion(NativeCriterion):
         self.isTarget = torch.Tensor()
 
     def _kernel_target(self, input: Any, target: Any) -> Any:
-        return _labels(self, target)
+        return _labels(self, input, target)
 
     def _options(self, target: Any) -> tuple[Any, ...]:
         return None, self.sizeAverage
@@ -152,7 +154,7 @@ class ClassSimplexCriterion(MSECriterion):
         self._target = torch.zeros(count)
 
     def _kernel_target(self, input: Any, target: Any) -> Any:
-        labels = as_tensor(self, _labels(self, target), 1)
+        labels = as_tensor(self, _labels(self, self.simplex, target), 1)
         check_labels(labels, 1, self.simplex.size(1))
         return self._target.index(self.simplex, 1, labels)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.classes import cuda_kind, required_kind
+from torchlegacy.nn._devices import beside
 from torchlegacy.nn._graphs import connect, is_wiring
 from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._upgrades import upgrade
@@ -18,7 +19,7 @@ class Component(TorchObject, typename=""):
     output: Any = None
     gradInput: Any = None
 
-    #: Fields that hold indices or masks, which `type` leaves as they are.
+    #: Fields that hold indices or masks, which `type` only moves to or from the GPU.
     _untyped: ClassVar[tuple[str, ...]] = ()
 
     def _upgrade(self, version: int) -> None:
@@ -54,11 +55,10 @@ class Component(TorchObject, typename=""):
 
     def type(self, type: Any = None, tensorCache: Any = None) -> Any:
         """Converts all tensors to the type with this name. Those that shared a storage still do."""
-        required_kind(type)
+        kind = required_kind(type)
         cache = Table() if tensorCache is None else tensorCache
         for name, value in fields(self).items():
-            if name not in self._untyped:
-                self[name] = recursiveType(value, type, cache)
+            self[name] = beside(value, kind) if name in self._untyped else recursiveType(value, type, cache)
         return self
 
     def float(self, tensorCache: Any = None) -> Self:

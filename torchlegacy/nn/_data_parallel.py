@@ -6,25 +6,29 @@ from typing import Any, Self
 
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_number, check_forward, describe, refusal
-from torchlegacy.nn._decorators import Wrapper
+from torchlegacy.nn._decorators import Placed
+from torchlegacy.nn._devices import gpu_of, to_gpu
 from torchlegacy.t7.payloads import read_fields
 
+_FOR_EACH_GPU = ("inputGpu", "outputGpu", "gradInputGpu", "gradOutputGpu")
 
-class DataParallelTable(Wrapper):
+
+class DataParallelTable(Placed):
     """Names the devices that would each take a part of the batch. Its one module takes the whole batch instead."""
 
     _version = 3
-    _scratch = ("inputGpu", "outputGpu", "gradInputGpu", "gradOutputGpu")
+    _scratch = ("_input", *_FOR_EACH_GPU)
     deserializeNGPUs: Any = None
 
     def __init__(self, dimension: Any = None, flattenParams: Any = False, usenccl: Any = False) -> None:
         super().__init__()
         self.dimension = as_number(self, "dimension", dimension)
         self.flattenParams, self.usenccl, self.needsSync = bool(flattenParams), False, False
-        self.gpuAssignments = Table()
-        for name in self._scratch:
+        self.gpuAssignments, self.typeStr = Table(), "torch.CudaTensor"
+        for name in _FOR_EACH_GPU:
             self[name] = Table()
 
     def add(self, module: Any, gpus: Any = None) -> Self:
@@ -40,10 +44,15 @@ class DataParallelTable(Wrapper):
 
     def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         check_forward(self, gradOutput)
-        self.gradInput = self.rethrowErrors(self.modules[1], 1, "backward", input, gradOutput, scale)
+        self.gradInput = to_gpu(self._run("backward", input, gradOutput, scale), gpu_of(input))
         return self.gradInput
 
-    def threads(self, initFunc: Any = None) -> Self:
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        if (kind := kind_named(type)) and kind.is_cuda:
+            self.typeStr = type  # cunn needs it in a saved model.
+        return super().type(type, tensorCache)
+
+    def threads(self, initFunc: Any = None, syncCopies: Any = None) -> Self:
         """There are no replicas that would need threads."""
         return self
 

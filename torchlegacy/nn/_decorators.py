@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from torchlegacy import torch
@@ -17,6 +19,7 @@ from torchlegacy._kernels.elements import is_number, to_integer
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container
+from torchlegacy.nn._devices import beside, gpu_of, home_of, to_gpu, with_gpu
 from torchlegacy.nn._plumbing import assign, buffer_for, check_count, mirror, record_shape, tensor_kind
 from torchlegacy.t7.payloads import set_fields
 from torchlegacy.TH._pointwise import contiguous
@@ -266,8 +269,50 @@ class Profile(Decorator):
         return self.gradInput
 
 
-class GPU(Wrapper):
-    """Names the device for its module. The module runs wherever its tensors are."""
+class Placed(Wrapper, typename=""):
+    """Runs its module on the GPU that holds its weights, and brings the arguments of each pass there."""
+
+    #: The last input, if it had to be copied.
+    _input: Any = None
+
+    def _brought(self, value: Any) -> Any:
+        kind, device = home_of(self.modules[1])
+        return to_gpu(beside(value, kind), device) if kind and kind.is_cuda else value
+
+    def _run(self, method: str, input: Any, gradOutput: Any, *extra: Any) -> Any:
+        arguments = input if self._input is None else self._input, self._brought(gradOutput), *extra
+        return self._at_home(lambda: _pass_on(self, method, *arguments))
+
+    def _at_home(self, function: Callable[[], Any]) -> Any:
+        return with_gpu(home_of(self.modules[1])[1], function)
+
+    def updateOutput(self, input: Any) -> Any:
+        brought = self._brought(input)
+        self._input = None if brought is input else brought
+        self.output = self._at_home(lambda: _pass_on(self, "updateOutput", brought))
+        return self.output
+
+    def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
+        check_forward(self, gradOutput)
+        self.gradInput = to_gpu(self._run("updateGradInput", input, gradOutput), gpu_of(input))
+        return self.gradInput
+
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
+        self._run("accGradParameters", input, gradOutput, 1 if scale is None else scale)
+
+    def accUpdateGradParameters(self, input: Any, gradOutput: Any, lr: Any) -> None:
+        self._run("accUpdateGradParameters", input, gradOutput, lr)
+
+    def sharedAccUpdateGradParameters(self, input: Any, gradOutput: Any, lr: Any) -> None:
+        self._run("sharedAccUpdateGradParameters", input, gradOutput, lr)
+
+    def applyToModules(self, function: Callable[[Any], Any]) -> None:
+        for module in self.modules:
+            self._at_home(partial(function, module))
+
+
+class GPU(Placed):
+    """Names the device for its module, which runs wherever its tensors are. The output goes to `outdevice`."""
 
     _scratch = ("_input", "_gradOutput")
     device: Any = None
@@ -278,6 +323,10 @@ class GPU(Wrapper):
         if not is_number(device):
             raise TorchTypeError(f"expected the number of a device, got {describe(device)}", function=self._typename)
         self.device, self.outdevice = device, device if outdevice is None else outdevice
+
+    def updateOutput(self, input: Any) -> Any:
+        self.output = to_gpu(super().updateOutput(input), self.outdevice)
+        return self.output
 
     def setDevice(self, device: Any = None) -> Self:
         self.device = self.device if device is None else device

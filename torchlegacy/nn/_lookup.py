@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from torchlegacy import THNN, torch
 from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import kind_named
 from torchlegacy.nn._checks import as_tensor, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._plumbing import typed
@@ -75,6 +76,13 @@ class LookupTable(Module):
         if self._input is None or self._input._kind is not index_kind:
             self._input = views.empty(index_kind)
         self.shouldScaleGradByFreq = self.shouldScaleGradByFreq or False
+
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        if (kind := kind_named(type)) and (kind.is_cuda or self.weight._kind.is_cuda):
+            # cunn needs all of these in a saved model, and Torch7 on the CPU makes its own.
+            for name in self._untyped:
+                self[name] = views.empty(kind.index_kind) if kind.is_cuda else None
+        return super().type(type, tensorCache)
 
     def makeInputContiguous(self, input: Any) -> Any:
         """The input as contiguous indices."""

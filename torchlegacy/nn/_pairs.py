@@ -10,6 +10,7 @@ from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy.nn import utils
 from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._devices import beside
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._plumbing import (
     axis_of,
@@ -253,6 +254,13 @@ class MaskedSelect(Module):
         self._maskIndices, self._maskIndexBuffer = torch.LongTensor(), torch.LongTensor()
         self._maskIndexBufferCPU = torch.FloatTensor()
 
+    def type(self, type: Any = None, tensorCache: Any = None) -> Any:
+        on_host, self._maskIndexBufferCPU = self._maskIndexBufferCPU, None
+        try:
+            return super().type(type, tensorCache)
+        finally:
+            self._maskIndexBufferCPU = on_host
+
     def updateOutput(self, input: Any) -> Any:
         return self.output.maskedSelect(*pair_of(self, input))
 
@@ -260,5 +268,6 @@ class MaskedSelect(Module):
         x, mask = pair_of(self, input)
         check_count(self, gradOutput, mask.sum())
         gradient = zeros_like(self._gradBuffer, typed(self, x, self._gradBuffer)).maskedCopy(mask, gradOutput)
+        self._gradMask = beside(self._gradMask, mask._kind)
         self.gradInput = Table(gradient, zeros_like(self._gradMask, mask))
         return self.gradInput

@@ -9,6 +9,7 @@ from torchlegacy._base.table import Table
 from torchlegacy.nn._branching import ParallelTable
 from torchlegacy.nn._checks import as_tensor
 from torchlegacy.nn._container import Sequential
+from torchlegacy.nn._devices import as_indices
 from torchlegacy.nn._lookup import LookupTable
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._pairs import MM
@@ -41,10 +42,13 @@ class PartialLinear(Module):
     def parameters(self) -> Any:
         return Table(self._lookup().weight, self.bias), Table(self._lookup().gradWeight, self.bias and self.gradBias)
 
+    def _columns(self) -> Any:
+        return as_indices(self.partition, self.bias._kind)
+
     def updateOutput(self, input: Any) -> Any:
         self.output.set(self.network.forward(Table(as_tensor(self, input, 2), self.partition)))
         if self.bias is not None:
-            self.output.add(self.bias.index(2, self.partition.long()).expandAs(self.output))
+            self.output.add(self.bias.index(2, self._columns()).expandAs(self.output))
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -54,7 +58,7 @@ class PartialLinear(Module):
 
     def _accumulate_bias(self, total: Any, gradOutput: Any, scale: Any) -> None:
         if self.bias is not None:
-            total.indexAdd(2, self.partition.long(), gradOutput.sum(1).mul(scale))
+            total.indexAdd(2, self._columns(), gradOutput.sum(1).mul(scale))
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         self.network.accGradParameters(Table(input, self.partition), gradOutput, scale)

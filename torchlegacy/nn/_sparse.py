@@ -11,6 +11,7 @@ from torchlegacy._base.table import Table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._devices import as_indices
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._plumbing import check_count, tensors_of, typed
 from torchlegacy.nn._scaling import uniform_bound
@@ -20,12 +21,12 @@ from torchlegacy.THNN._sparse import Entries, descend, normalise_values, sparse_
 NONE, ONE, MANY = range(3)
 
 
-def _sample_of_each(sizes: Sequence[int]) -> Any:
-    """The sample, from 0, of each entry, given how many entries each sample has."""
+def _sample_of_each(sizes: Sequence[int], weight: Any) -> Any:
+    """The sample, from 0, of each entry, given how many entries each sample has; on the weight's device."""
     starts = torch.LongTensor(sum(sizes) + 1).zero()
     ends = torch.LongTensor(list(sizes)).cumsum().add(1)
     starts.indexAdd(1, ends, torch.LongTensor([1]).expand(len(sizes)))
-    return starts.cumsum().resize(sum(sizes))
+    return as_indices(starts.cumsum().resize(sum(sizes)), weight._kind)
 
 
 def _joined(tensors: Sequence[Any], like: Any) -> Any:
@@ -43,7 +44,7 @@ class SparseLayer(Module, typename=""):
 
     def _features(self, indices: Any, offset: int, count: int) -> Any:
         """The indices counted from 0, which is where `offset` moves the first."""
-        features = torch.LongTensor(indices._count).copy(indices).add(offset)
+        features = self.weight._kind.index_kind.tensor_type(indices._count).copy(indices).add(offset)
         for feature in (features.min(), features.max()) if indices._count else ():
             if not 0 <= feature < count:
                 raise TorchIndexError(
@@ -89,7 +90,7 @@ class SparseLinear(SparseLayer):
         return _joined(parts, self.weight), [part._count // 2 for part in parts]
 
     def _entries(self, listed: Any, sizes: Sequence[int]) -> Entries:
-        samples, indices, values = _sample_of_each(sizes), listed, listed
+        samples, indices, values = _sample_of_each(sizes, self.weight), listed, listed
         if listed._count:
             # Samples are padded with values of 0, whose indices may be anything.
             kept = listed.select(2, 2).ne(0)
@@ -219,7 +220,7 @@ class IndexLinear(SparseLayer):
         if min(sizes) < 0 or sum(sizes) != sum(counts):
             raise refusal(self, f"the sizes of the samples must add up to the {sum(counts)} keys")
         features = self._features(_joined(key_lists, key_lists[0]), int(self.offset), self.weight.size(1))
-        return Entries(_sample_of_each(sizes), features, _joined(value_lists, self.weight), len(sizes))
+        return Entries(_sample_of_each(sizes, self.weight), features, _joined(value_lists, self.weight), len(sizes))
 
     def updateOutput(self, input: Any) -> Any:
         x, skipped = self._entries(input), int(self.normalize)
@@ -237,7 +238,7 @@ class IndexLinear(SparseLayer):
         if self.normalize:
             raise refusal(self, "doGradInput and normalize cannot be combined")
         batch_size = self._entries(input).batch_size
-        keys = torch.LongTensor().range(1, self.weight.size(1)).repeatTensor(batch_size, 1)
+        keys = self.weight._kind.index_kind.tensor_type().range(1, self.weight.size(1)).repeatTensor(batch_size, 1)
         both = keys, torch.mm(self._gradient_rows(gradOutput, batch_size), self.weight.t())
         if self.isFlat:
             self.gradInput = Table(*both)

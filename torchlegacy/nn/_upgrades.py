@@ -182,7 +182,7 @@ def settle_buffers(network: Any, input: Any) -> None:
     """
     if not _is_empty_double(network.output) or kind_named(network._type) is _DOUBLE:
         return
-    if not isinstance(input, TensorBase) or input._kind is not _FLOAT:
+    if not isinstance(input, TensorBase) or input._kind.host is not _FLOAT:
         return
     modules, base = [network], find_class("nn.Module")
     for module in modules:
@@ -192,4 +192,4 @@ def settle_buffers(network: Any, input: Any) -> None:
     for module in modules:
         for name, value in fields(module).items():
             if _is_empty_double(value):
-                module[name] = views.empty(_FLOAT)
+                module[name] = views.empty(input._kind)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from torchlegacy._base.signatures import FLOAT_TYPES, Form
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import KINDS
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.TH import _lapack as lapack
 from torchlegacy.torch._declare import declare
@@ -18,7 +17,7 @@ def _declare(target: Callable[..., None], results: str, inputs: str, summary: st
     parameters = [result.partition(": ") for result in results.split(", ")]
 
     def with_new_results(first: TensorBase, *others: object) -> object:
-        made = [views.empty(KINDS["Int"] if typed else first._kind) for _, typed, _ in parameters]
+        made = [views.empty(first._kind.sibling("Int") if typed else first._kind) for _, typed, _ in parameters]
         target(*made, first, *others)
         return tuple(made) if len(made) > 1 else made[0]
 
