@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: build demo test lint benchmark gpu-check reference clean
+.PHONY: build demo test lint sanitize wheel-check benchmark gpu-check reference clean
 
 build: .venv/installed
 	@$(BIN)/python setup.py --quiet build_ext --inplace
@@ -16,7 +16,7 @@ demo: build
 	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 $(DEMO)/run.t7 --rtol 1e-9 --atol 1e-9
 
 test: build .venv/with-test .venv/with-nvrtc
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
@@ -24,6 +24,18 @@ lint: .venv/with-lint .venv/with-test
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint torchlegacy
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The whole suite under AddressSanitizer and UndefinedBehaviorSanitizer, in a copy of the tree.
+sanitize: build .venv/with-test .venv/with-nvrtc
+	$(BIN)/python -m buildtools.sanitize
+
+# Builds the sdist and a wheel from it, and uses that in a new environment. One instruction set keeps it short.
+wheel-check: .venv/with-test
+	rm -rf build/wheel
+	TORCHLEGACY_ISA=baseline $(BIN)/python -m build --outdir build/wheel
+	$(PYTHON) -m venv build/wheel/venv
+	build/wheel/venv/bin/pip install --quiet --disable-pip-version-check build/wheel/*.whl
+	build/wheel/venv/bin/python tests/installed.py
 
 benchmark: build .venv/with-test
 	$(BIN)/python -m benchmarks

@@ -28,6 +28,7 @@ FLAGS = [
     "-Wno-unused-function",
     "-Wno-tautological-compare",  # `x != x` finds NaN in code that integers share
 ]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 
@@ -46,6 +47,9 @@ class CythonModule(Extension):  # type: ignore[misc]
 
     def __init__(self, name: str, module: str, source: Path, flags: list[str]) -> None:
         super().__init__(name, [], include_dirs=[str(KERNELS)], extra_compile_args=[*FLAGS, *flags])
+        if os.environ.get("TORCHLEGACY_SANITIZE") == "1":
+            self.extra_compile_args += ["-O1", "-g1", *SANITIZERS]
+            self.extra_link_args += SANITIZERS
         self.module = module
         self.source = source
         self.translation = BUILD / "cython" / source.with_suffix(".c")

@@ -39,10 +39,15 @@ def what_is_missing() -> str | None:
     return None
 
 
-def chooses_gpu() -> bool:
+def asked_device() -> str:
     asked = os.environ.get("TORCHLEGACY_DEVICE") or "auto"
     if asked not in DEVICES:
         raise TorchValueError(f"TORCHLEGACY_DEVICE is {asked!r}; expected auto, cuda or cpu")
+    return asked
+
+
+def chooses_gpu() -> bool:
+    asked = asked_device()
     if asked == "cpu":
         return False
     missing = what_is_missing()

@@ -25,16 +25,20 @@ def _setter(library: Any) -> Callable[[int], object]:
     return setter
 
 
-@cache
-def _thread_settings() -> list[tuple[Callable[[], int], Callable[[int], object]]]:
-    """Of the BLAS that SciPy's wheel brings along; or, where SciPy shares the system's, of each one loaded."""
+def blas_libraries() -> list[Any]:
+    """The BLAS that SciPy's wheel brings along; or, where SciPy shares the system's, each one loaded."""
     import scipy
     from threadpoolctl import ThreadpoolController
 
     _routines()
     loaded = ThreadpoolController().select(user_api="blas").lib_controllers
     own = [library for library in loaded if library.filepath.startswith(scipy.__path__[0])]
-    return [(library.get_num_threads, _setter(library)) for library in own or loaded]
+    return own or list(loaded)
+
+
+@cache
+def _thread_settings() -> list[tuple[Callable[[], int], Callable[[int], object]]]:
+    return [(library.get_num_threads, _setter(library)) for library in blas_libraries()]
 
 
 class _OneThread:

@@ -41,6 +41,8 @@ cdef double alone_until = 0
 cdef int thread_count = 1
 cdef bint can_start_threads = TL_HAS_OPENMP
 
+HAS_OPENMP = can_start_threads
+
 
 def core_count():
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

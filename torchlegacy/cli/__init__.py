@@ -17,12 +17,12 @@ from typing import NoReturn
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.spelling import printable
-from torchlegacy.cli import _compare, _convert, _inspect, _migrate, _recorder, _running
+from torchlegacy.cli import _compare, _convert, _doctor, _inspect, _migrate, _recorder, _running
 from torchlegacy.cli._progress import showing_progress
 
 __all__ = ["main"]
 
-_COMMANDS = (_running, _migrate, _inspect, _compare, _recorder, _convert)
+_COMMANDS = (_running, _migrate, _inspect, _compare, _recorder, _convert, _doctor)
 _BAD_INPUT = 2
 
 
@@ -32,7 +32,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="torchlegacy", description="Tools for moving from Torch7 to Python.")
+    parser = _Parser(
+        prog="torchlegacy",
+        description="Tools for moving from Torch7 to Python.",
+        epilog="example:\n  torchlegacy run train.lua\n  torchlegacy migrate --help",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"torchlegacy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:

@@ -1,0 +1,54 @@
+"""Does the main jobs with an installed torchlegacy, in a folder of its own. Run it with that environment's Python."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DIGITS = ROOT / "examples" / "digits"
+
+CONTENTS = """
+import sys
+from pathlib import Path
+
+import torchlegacy
+from torchlegacy import cunn, nn, torch
+from torchlegacy._cuda import sources
+
+package = Path(torchlegacy.__file__).parent
+assert package.is_relative_to(sys.prefix), package
+assert sources.FOLDER.is_relative_to(package) and "map_dense" in sources.signatures("map.cu")
+assert "formulas/activations.cuh" in sources.texts()
+assert (package / "py.typed").exists() and (package / "torch" / "__init__.pyi").exists()
+assert nn.Linear(3, 2).cuda().forward(torch.ones(3).cuda()).type() == "torch.CudaTensor"
+"""
+
+
+def printed_by(*command):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def main():
+    torchlegacy = Path(sys.executable).with_name("torchlegacy")
+    for name in ("train.lua", "digits.t7", "recorded.t7"):
+        shutil.copy(DIGITS / name, name)
+    print(printed_by(torchlegacy, "doctor"), end="")
+    printed_by(torchlegacy, "migrate", "train.lua")
+    assert printed_by(sys.executable, "train.py") == (DIGITS / "expected.txt").read_text()
+    print(printed_by(torchlegacy, "compare", "recorded.t7", "run.t7", "--rtol", "1e-9", "--atol", "1e-9"), end="")
+    assert "torch.save" in printed_by(torchlegacy, "recorder")
+    printed_by(torchlegacy, "compare", "run.t7", "run.t7", "--html", "report.html")
+    assert "<style>" in Path("report.html").read_text()
+    printed_by(sys.executable, "-c", CONTENTS)
+    print("The installation works.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ |= {"XDG_CACHE_HOME": folder, "TORCHLEGACY_DEVICE": "cpu"}
+        main()
