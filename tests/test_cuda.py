@@ -3,6 +3,7 @@
 import ast
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -97,6 +98,16 @@ def names_used_of_cupy():
             first, _, rest = ast.unparse(node).partition(".") if isinstance(node, ast.Attribute) else ("", "", "")
             if first in prefixes:
                 yield f"{prefixes[first]}.{rest}".replace("()", "").partition("(")[0]
+
+
+def test_thrust_takes_the_arguments_of_its_stand_in():
+    assert re.findall(r"(\w+)[,)]", cupy.cuda.thrust.argsort.__doc__.splitlines()[0]) == [
+        "dtype",
+        "idx_start",
+        "data_start",
+        "keys_start",
+        "shape",
+    ]
 
 
 def test_cupy_has_every_name_that_we_use():

@@ -1,5 +1,7 @@
 """Checks that the tests of the Cuda types share."""
 
+import warnings
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -30,3 +32,15 @@ def assert_same(got, expected, tolerance=0):
         np.testing.assert_allclose(got, expected, limit, limit, strict=True)
     else:
         np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def assert_as_on_cpu(compute, *tensors, tolerance=0):
+    """Calls a function on the tensors and on their twins. Its results and the tensors must then be the same."""
+    twins = [on_gpu(x) for x in tensors]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # as from a detour through the CPU
+        got, expected = compute(*twins), compute(*tensors)
+    if not isinstance(expected, tuple):
+        got, expected = (got,), (expected,)
+    for pair in zip([*got, *twins], [*expected, *tensors], strict=True):
+        assert_same(*pair, tolerance)

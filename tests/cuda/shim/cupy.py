@@ -5,7 +5,7 @@ import os
 import threading
 from types import ModuleType, SimpleNamespace
 
-from tests.cuda.shim import building, memory
+from tests.cuda.shim import building, memory, thrust
 
 DEVICE_COUNT = 2
 #: The size of each copy from a GPU to the host.
@@ -88,6 +88,7 @@ cuda = ModuleType("cupy.cuda")
 cuda.Device, cuda.Module, cuda.Stream = Device, Module, Stream
 cuda.alloc = lambda size: memory.MemoryPointer(size, _current.device)
 cuda.get_current_stream = Stream
+cuda.thrust = thrust
 cuda.runtime = SimpleNamespace(
     CUDARuntimeError=CUDARuntimeError,
     getDevice=lambda: _current.device,

@@ -1,0 +1,15 @@
+"""Keeps one triangle of a matrix."""
+
+from __future__ import annotations
+
+from torchlegacy._cuda.kernels.slices import writing
+from torchlegacy._cuda.launching import ELEMENT, Kernel
+from torchlegacy._kernels.tensor import TensorBase
+
+_keep = Kernel("triangles.cu", "keep_triangle", T=ELEMENT)
+
+
+def keep(result: TensorBase, source: TensorBase, diagonal: int, upper: bool) -> None:
+    """Copies the diagonal and what lies above or below it, and zeroes the rest. The two are one, or apart."""
+    with writing(result) as target:
+        _keep.on_threads(source._count, target, source, diagonal, upper)
