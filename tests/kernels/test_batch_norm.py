@@ -20,6 +20,7 @@ from torchlegacy import THNN, TorchError, nn
 
 TOLERANCES = {"f4": 1e-4, "f8": 1e-11}
 LARGE = [(67, 1301), (9001, 3), (7, 90, 7, 7), (9, 11, 127), (3, 5, 128), (5, 7, 33, 31), (1, 40, 9, 9)]
+LARGE += [(1, 1, 301, 299), (3, 3, 150, 131), (23_001, 3), (3001, 2, 7), (500, 170)]  # cut into parts
 SHAPES = st.sampled_from(LARGE) | st.tuples(st.integers(5, 9), st.integers(1, 20), st.integers(1, 40))
 
 
@@ -75,7 +76,7 @@ def test_same_bits_on_any_threads(shape, dtype):
     assert_same_bits_on_any_threads(compute)
 
 
-@pytest.mark.parametrize("shape", [(4000, 2), (4, 2, 1000)])
+@pytest.mark.parametrize("shape", [(4000, 2), (4, 2, 1000), (40_000, 2), (4, 2, 10_000)])
 @pytest.mark.parametrize(("dtype", "offset", "tolerance"), [("f4", 1e5, 1e-6), ("f8", 1e9, 1e-13)])
 def test_variance_survives_a_large_mean_and_a_first_value_far_from_it(shape, dtype, offset, tolerance):
     values = (np.random.default_rng(0).standard_normal(shape) + offset).astype(dtype)

@@ -3,12 +3,16 @@
 A group of channels is summed and then written straight away, so that its second reading comes from the cache. A large
 plane is a group by itself, with vectors running along it. Small planes that lie side by side form a panel, with
 vectors running across them and a sum for each column. Sums are kept in double.
+
+A large batch of few channels is one group, and its sums and its writing are each cut into pieces for the threads.
 """
 
 from libc.math cimport sqrt
 
+from torchlegacy._kernels.cpu.steps cimport divide_up
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, muladd, real
 from torchlegacy._kernels.operands cimport Operand, operand
+from torchlegacy._kernels.storage cimport Block, allocate
 from torchlegacy._kernels.tensor cimport TensorBase
 from torchlegacy._kernels.threads cimport run_ranges
 
@@ -22,6 +26,17 @@ cdef enum:
     GRAIN = 16
     ROWS = 4
     COST = 4
+    FEW_CHANNELS = 8
+    # Fixed, since the order of the sums follows from them.
+    MOST_PARTS = 16
+    LEAST_PART = 1 << 15
+    # Narrow panels are widened to about this many columns, by joining neighbouring samples into one row.
+    JOINED_ROW = 128
+
+cdef enum Step:
+    SUM_DEVIATIONS  # of x - centre, and of its square
+    SUM_GRADIENTS  # of the gradient, and of its product with x - centre
+    WRITE
 
 # The order of a job's arrays: three batches, and then vectors with an element for each channel.
 cdef enum:
@@ -35,15 +50,26 @@ cdef struct Array:
 cdef struct Job:
     Array arrays[<int>ARRAYS]
     Py_ssize_t samples, channels, places, grain
+    Py_ssize_t joined  # samples in a row of a panel
+    Py_ssize_t sample_parts, place_parts
+    double* partials  # two sums for each part and channel, or NULL if the batch is not cut
     bint is_float, in_panels, backward, training
     double eps, momentum, scale
 
-# Sums and factors are by channel, except where `spread` has just repeated them for each column of a panel.
+# Each array has a value for each channel.
 cdef struct Group:
     Py_ssize_t first, count
     double centres[<int>PANEL]
     double totals[<int>PANEL]
     double products[<int>PANEL]
+    double factors[<int>PANEL]
+    double shifts[<int>PANEL]
+    double slopes[<int>PANEL]
+
+cdef struct Pieces:
+    Job* job
+    Group* group
+    Step step
 
 
 cdef inline real* at(Job* job, int k, Py_ssize_t sample, Py_ssize_t channel, real _) noexcept nogil:
@@ -55,14 +81,22 @@ cdef inline real value_of(Job* job, int k, Py_ssize_t channel, real default) noe
     return at(job, k, 0, channel, default)[0] if job.arrays[k].data else default
 
 
-cdef void spread(real* values, Py_ssize_t count, Py_ssize_t places) noexcept nogil:
-    """Repeats each of the values for each place."""
-    cdef Py_ssize_t channel, i
-    cdef real value
-    for channel in range(count - 1 if places > 1 else -1, -1, -1):
-        value = values[channel]
-        for i in range(places):
-            values[channel * places + i] = value
+cdef inline Py_ssize_t row_length(Job* job, Group* group, Py_ssize_t sample) noexcept nogil:
+    return min(job.joined, job.samples - sample) * group.count * job.places
+
+
+cdef void spread(Job* job, Group* group, real* columns, const double* values) noexcept nogil:
+    """Gives each column of a panel its channel's value."""
+    cdef Py_ssize_t channel, i, places = job.places, width = group.count * places
+    if places == 1:
+        for channel in range(width):
+            columns[channel] = <real>values[channel]
+    else:
+        for channel in range(group.count):
+            for i in range(places):
+                columns[channel * places + i] = <real>values[channel]
+    for i in range(width, row_length(job, group, 0)):
+        columns[i] = columns[i - width]
 
 
 cdef inline void add_terms(double* total, double* product, real* x, real* gradient, Py_ssize_t i, double centre,
@@ -106,28 +140,30 @@ cdef inline void sum_panel(Job* job, Group* group, bint backward, real zero) noe
     cdef double total, product
     cdef real* x
     cdef real* gradient
-    cdef Py_ssize_t step = job.arrays[<int>X].sample_step // sizeof(real)
-    cdef Py_ssize_t gradient_step = job.arrays[<int>GRADIENT].sample_step // sizeof(real)
-    cdef Py_ssize_t sample = 0, row, channel, i, width = group.count * job.places
-    for channel in range(group.count):
-        centres[channel] = group.centres[channel]
-    spread(&centres[0], group.count, job.places)
+    cdef Py_ssize_t step = job.joined * job.arrays[<int>X].sample_step // sizeof(real)
+    cdef Py_ssize_t gradient_step = job.joined * job.arrays[<int>GRADIENT].sample_step // sizeof(real)
+    cdef Py_ssize_t sample = 0, row, channel, i, width = row_length(job, group, 0)
+    spread(job, group, &centres[0], group.centres)
     for i in range(width):
         totals[i] = products[i] = 0
     while sample < job.samples:
         x = at(job, X, sample, group.first, zero)
         gradient = at(job, GRADIENT, sample, group.first, zero) if backward else x
-        if sample + ROWS <= job.samples:
+        if sample + ROWS * job.joined <= job.samples:
             for i in range(width):
                 total, product = totals[i], products[i]
                 for row in range(ROWS):
                     add_terms(&total, &product, x + row * step, gradient + row * gradient_step, i, centres[i], backward)
                 totals[i], products[i] = total, product
-            sample += ROWS
+            sample += ROWS * job.joined
         else:
-            for i in range(width):
+            for i in range(row_length(job, group, sample)):
                 add_terms(&totals[i], &products[i], x, gradient, i, centres[i], backward)
-            sample += 1
+            sample += job.joined
+    row = group.count * job.places
+    for i in range(width - 1, row - 1, -1):
+        totals[i - row] += totals[i]
+        products[i - row] += products[i]
     for channel in range(group.count):
         total = product = 0
         for i in range(channel * job.places, (channel + 1) * job.places):
@@ -136,20 +172,119 @@ cdef inline void sum_panel(Job* job, Group* group, bint backward, real zero) noe
         group.totals[channel], group.products[channel] = total, product
 
 
-cdef void sum_deviations(Job* job, Group* group, real zero) noexcept nogil:
-    """The sums of x - centre and of its square."""
+cdef void write_panel(Job* job, Group* group, real zero) noexcept nogil:
+    cdef real means[<int>PANEL]
+    cdef real factors[<int>PANEL]
+    cdef real shifts[<int>PANEL]
+    cdef real slopes[<int>PANEL]
+    cdef real* x
+    cdef real* gradient
+    cdef real* out
+    cdef Py_ssize_t k, sample = 0, width
+    spread(job, group, &means[0], group.centres)
+    spread(job, group, &factors[0], group.factors)
+    spread(job, group, &shifts[0], group.shifts)
+    if job.backward:
+        spread(job, group, &slopes[0], group.slopes)
+    while sample < job.samples:
+        x, out = at(job, X, sample, group.first, zero), at(job, RESULT, sample, group.first, zero)
+        gradient, width = at(job, GRADIENT, sample, group.first, zero), row_length(job, group, sample)
+        if not job.backward:
+            for k in range(width):
+                out[k] = muladd(x[k] - means[k], factors[k], shifts[k])
+        elif job.training:
+            for k in range(width):
+                out[k] = muladd(x[k] - means[k], slopes[k], gradient[k] - shifts[k]) * factors[k]
+        else:
+            for k in range(width):
+                out[k] = gradient[k] * factors[k]
+        sample += job.joined
+
+
+cdef void write_plane(Job* job, Group* group, real zero) noexcept nogil:
+    cdef real mean = <real>group.centres[0], factor = <real>group.factors[0], shift = <real>group.shifts[0], slope
+    cdef real* x
+    cdef real* gradient
+    cdef real* out
+    cdef Py_ssize_t k, sample
+    for sample in range(job.samples):
+        x, out = at(job, X, sample, group.first, zero), at(job, RESULT, sample, group.first, zero)
+        gradient = at(job, GRADIENT, sample, group.first, zero)
+        if not job.backward:
+            for k in range(job.places):
+                out[k] = muladd(x[k] - mean, factor, shift)
+        elif job.training:
+            slope = <real>group.slopes[0]
+            for k in range(job.places):
+                out[k] = muladd(x[k] - mean, slope, gradient[k] - shift) * factor
+        else:
+            for k in range(job.places):
+                out[k] = gradient[k] * factor
+
+
+cdef inline void take_typed_step(Job* job, Group* group, Step step, real zero) noexcept nogil:
     if job.in_panels:
-        sum_panel(job, group, False, zero)
-    else:
+        if step == SUM_DEVIATIONS:
+            sum_panel(job, group, False, zero)
+        elif step == SUM_GRADIENTS:
+            sum_panel(job, group, True, zero)
+        else:
+            write_panel(job, group, zero)
+    elif step == SUM_DEVIATIONS:
         sum_plane(job, group, False, zero)
-
-
-cdef void sum_gradients(Job* job, Group* group, real zero) noexcept nogil:
-    """The sums of the gradient and of its product with x - centre."""
-    if job.in_panels:
-        sum_panel(job, group, True, zero)
-    else:
+    elif step == SUM_GRADIENTS:
         sum_plane(job, group, True, zero)
+    else:
+        write_plane(job, group, zero)
+
+
+cdef void take_step(Job* job, Group* group, Step step) noexcept nogil:
+    if job.partials:
+        share_step(job, group, step)
+    elif job.is_float:
+        take_typed_step(job, group, step, <float>0)
+    else:
+        take_typed_step(job, group, step, <double>0)
+
+
+cdef void step_pieces(void* shared, Py_ssize_t start, Py_ssize_t stop, char* _) noexcept nogil:
+    """An item is a part of the batch, for one plane or for the whole panel. It is done as a job of its own."""
+    cdef Pieces* pieces = <Pieces*>shared
+    cdef Job* whole = pieces.job
+    cdef Job job = whole[0]
+    cdef Group group
+    cdef Py_ssize_t item, part, sample, place, k, groups = 1 if job.in_panels else job.channels
+    job.partials, group.count = NULL, job.channels // groups
+    for item in range(start, stop):
+        part, group.first = item // groups, item % groups
+        sample = part // job.place_parts * whole.samples // job.sample_parts
+        place = part % job.place_parts * whole.places // job.place_parts
+        job.samples = (part // job.place_parts + 1) * whole.samples // job.sample_parts - sample
+        job.places = (part % job.place_parts + 1) * whole.places // job.place_parts - place
+        for k in range(GRADIENT + 1):
+            job.arrays[k].data = whole.arrays[k].data + sample * job.arrays[k].sample_step + place * (
+                4 if job.is_float else 8)
+        for k in range(group.count):
+            group.centres[k] = pieces.group.centres[group.first + k]
+            group.factors[k] = pieces.group.factors[group.first + k]
+            group.shifts[k] = pieces.group.shifts[group.first + k]
+            group.slopes[k] = pieces.group.slopes[group.first + k]
+        take_step(&job, &group, pieces.step)
+        for k in range(0 if pieces.step == WRITE else group.count):
+            whole.partials[2 * (item * group.count + k)] = group.totals[k]
+            whole.partials[2 * (item * group.count + k) + 1] = group.products[k]
+
+
+cdef void share_step(Job* job, Group* group, Step step) noexcept with gil:
+    cdef Pieces pieces = Pieces(job, group, step)
+    cdef Py_ssize_t channel, part, parts = job.sample_parts * job.place_parts
+    cdef Py_ssize_t items = parts * (1 if job.in_panels else job.channels)
+    run_ranges(step_pieces, &pieces, items, 2.0 * job.samples * job.channels * job.places / items)
+    for channel in range(0 if step == WRITE else job.channels):
+        group.totals[channel] = group.products[channel] = 0
+        for part in range(parts):
+            group.totals[channel] += job.partials[2 * (part * job.channels + channel)]
+            group.products[channel] += job.partials[2 * (part * job.channels + channel) + 1]
 
 
 cdef void measure(Job* job, Group* group, real zero) noexcept nogil:
@@ -161,10 +296,10 @@ cdef void measure(Job* job, Group* group, real zero) noexcept nogil:
     for k in range(group.count):
         group.centres[k] = value_of(job, X, group.first + k, zero)
     if real is double:
-        sum_deviations(job, group, zero)
+        take_step(job, group, SUM_DEVIATIONS)
         for k in range(group.count):
             group.centres[k] += group.totals[k] / n
-    sum_deviations(job, group, zero)
+    take_step(job, group, SUM_DEVIATIONS)
     for k in range(group.count):
         channel, mean = group.first + k, group.centres[k] + group.totals[k] / n
         squares = group.products[k] - group.totals[k] * (group.totals[k] / n)
@@ -187,89 +322,48 @@ cdef inline void read_statistics(Job* job, Py_ssize_t channel, real* mean, real*
 
 
 cdef void forward_group(Job* job, Group* group, real zero) noexcept nogil:
-    cdef real means[<int>PANEL]
-    cdef real factors[<int>PANEL]
-    cdef real shifts[<int>PANEL]
-    cdef real* x
-    cdef real* out
-    cdef Py_ssize_t k, sample, width = group.count * job.places
+    cdef Py_ssize_t k
+    cdef real mean, factor
     if job.training:
         measure(job, group, zero)
     for k in range(group.count):
-        read_statistics(job, group.first + k, &means[k], &factors[k])
-        factors[k] *= value_of(job, WEIGHT, group.first + k, <real>1)
-        shifts[k] = value_of(job, BIAS, group.first + k, zero)
-    if job.in_panels:
-        spread(&means[0], group.count, job.places)
-        spread(&factors[0], group.count, job.places)
-        spread(&shifts[0], group.count, job.places)
-    cdef real mean = means[0], factor = factors[0], shift = shifts[0]
-    for sample in range(job.samples):
-        x, out = at(job, X, sample, group.first, zero), at(job, RESULT, sample, group.first, zero)
-        if job.in_panels:
-            for k in range(width):
-                out[k] = muladd(x[k] - means[k], factors[k], shifts[k])
-        else:
-            for k in range(width):
-                out[k] = muladd(x[k] - mean, factor, shift)
+        read_statistics(job, group.first + k, &mean, &factor)
+        group.centres[k], group.shifts[k] = mean, value_of(job, BIAS, group.first + k, zero)
+        group.factors[k] = <real>(factor * value_of(job, WEIGHT, group.first + k, <real>1))
+    take_step(job, group, WRITE)
 
 
 cdef void backward_group(Job* job, Group* group, real zero) noexcept nogil:
-    cdef real means[<int>PANEL]
-    cdef real factors[<int>PANEL]
-    cdef real shifts[<int>PANEL]
-    cdef real slopes[<int>PANEL]
     cdef Py_ssize_t k, channel
+    cdef real mean, factor
     cdef double share = 1.0 / (job.samples * job.places)
-    cdef bint needs_sums = job.training or job.arrays[<int>WEIGHT_GRADIENT].data or job.arrays[<int>BIAS_GRADIENT].data
     for k in range(group.count):
-        read_statistics(job, group.first + k, &means[k], &factors[k])
-        group.centres[k], group.totals[k], group.products[k] = means[k], 0, 0
-    if needs_sums:
-        sum_gradients(job, group, zero)
+        read_statistics(job, group.first + k, &mean, &factor)
+        group.centres[k], group.factors[k], group.totals[k], group.products[k] = mean, factor, 0, 0
+    if job.training or job.arrays[<int>WEIGHT_GRADIENT].data or job.arrays[<int>BIAS_GRADIENT].data:
+        take_step(job, group, SUM_GRADIENTS)
     for k in range(group.count):
-        channel = group.first + k
-        shifts[k] = <real>(group.totals[k] * share)
-        slopes[k] = <real>(-group.products[k] * factors[k] * factors[k] * share)
-        group.products[k] *= factors[k]
+        channel, factor = group.first + k, <real>group.factors[k]
+        group.shifts[k], group.slopes[k] = group.totals[k] * share, -group.products[k] * factor * factor * share
         # The weight is read first, because it may be its own gradient.
-        factors[k] *= value_of(job, WEIGHT, channel, <real>1)
+        group.factors[k] = <real>(factor * value_of(job, WEIGHT, channel, <real>1))
         if job.arrays[<int>WEIGHT_GRADIENT].data:
-            at(job, WEIGHT_GRADIENT, 0, channel, zero)[0] += <real>(job.scale * group.products[k])
+            at(job, WEIGHT_GRADIENT, 0, channel, zero)[0] += <real>(job.scale * (group.products[k] * factor))
         if job.arrays[<int>BIAS_GRADIENT].data:
             at(job, BIAS_GRADIENT, 0, channel, zero)[0] += <real>(job.scale * group.totals[k])
-    if not job.arrays[<int>RESULT].data:
-        return
-    if job.in_panels:
-        spread(&means[0], group.count, job.places)
-        spread(&factors[0], group.count, job.places)
-        spread(&shifts[0], group.count, job.places)
-        spread(&slopes[0], group.count, job.places)
-    write_gradients(job, group, &means[0], &factors[0], &shifts[0], &slopes[0])
+    if job.arrays[<int>RESULT].data:
+        take_step(job, group, WRITE)
 
 
-cdef inline void write_gradients(Job* job, Group* group, real* means, real* factors, real* shifts,
-                                 real* slopes) noexcept nogil:
-    cdef real mean = means[0], factor = factors[0], shift = shifts[0], slope = slopes[0]
-    cdef real* x
-    cdef real* gradient
-    cdef real* out
-    cdef Py_ssize_t k, sample, width = group.count * job.places
-    for sample in range(job.samples):
-        x, out = at(job, X, sample, group.first, mean), at(job, RESULT, sample, group.first, mean)
-        gradient = at(job, GRADIENT, sample, group.first, mean)
-        if job.training and job.in_panels:
-            for k in range(width):
-                out[k] = muladd(x[k] - means[k], slopes[k], gradient[k] - shifts[k]) * factors[k]
-        elif job.training:
-            for k in range(width):
-                out[k] = muladd(x[k] - mean, slope, gradient[k] - shift) * factor
-        elif job.in_panels:
-            for k in range(width):
-                out[k] = gradient[k] * factors[k]
-        else:
-            for k in range(width):
-                out[k] = gradient[k] * factor
+cdef void run_group(Job* job, Group* group) noexcept nogil:
+    if job.backward and job.is_float:
+        backward_group(job, group, <float>0)
+    elif job.backward:
+        backward_group(job, group, <double>0)
+    elif job.is_float:
+        forward_group(job, group, <float>0)
+    else:
+        forward_group(job, group, <double>0)
 
 
 cdef void run_grains(void* shared, Py_ssize_t start, Py_ssize_t stop, char* _) noexcept nogil:
@@ -279,15 +373,23 @@ cdef void run_grains(void* shared, Py_ssize_t start, Py_ssize_t stop, char* _) n
     group.first = start * job.grain
     while group.first < end:
         group.count = min(end - group.first, most)
-        if job.backward and job.is_float:
-            backward_group(job, &group, <float>0)
-        elif job.backward:
-            backward_group(job, &group, <double>0)
-        elif job.is_float:
-            forward_group(job, &group, <float>0)
-        else:
-            forward_group(job, &group, <double>0)
+        run_group(job, &group)
         group.first += group.count
+
+
+cdef int run_in_parts(Job* job, Py_ssize_t parts) except -1:
+    cdef Group group
+    cdef Block partials = allocate(parts * job.channels, 2 * sizeof(double))
+    cdef Py_ssize_t k, width = job.channels * job.places
+    job.partials, job.sample_parts = <double*>partials.data, min(parts, job.samples)
+    job.place_parts = 1 if job.in_panels else min(parts // job.sample_parts, job.places)
+    job.joined = divide_up(JOINED_ROW, width)
+    for k in range(GRADIENT + 1):
+        if job.arrays[k].data and job.arrays[k].sample_step != width * (4 if job.is_float else 8):
+            job.joined = 1
+    group.first, group.count = 0, job.channels
+    run_group(job, &group)
+    return 0
 
 
 cdef bint has_dense_planes(Operand x) noexcept:
@@ -323,6 +425,9 @@ cdef int run(Job* job, tuple tensors) except -1:
         other, job.arrays[k] = operands[k], Array(NULL, 0, 0)
         if other is not None and (other.code != x.code or not describe(job, k, other)):
             raise TorchValueError("expected batches of one size with contiguous planes, and a value for each channel")
+    job.partials, job.joined = NULL, 1
+    if x.count >= LEAST_PART and (job.channels * job.places <= PANEL if job.in_panels else job.channels < FEW_CHANNELS):
+        return run_in_parts(job, min(<Py_ssize_t>MOST_PARTS, 2 * divide_up(x.count, 2 * LEAST_PART)))
     job.grain = (GRAIN - 1) // job.places + 1
     cdef double cost = <double>job.grain * job.samples * job.places * <int>COST
     return run_ranges(run_grains, job, (job.channels - 1) // job.grain + 1, cost)
