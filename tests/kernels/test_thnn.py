@@ -1,5 +1,7 @@
 """Threshold, PReLU and the softmax family against NumPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -65,20 +67,38 @@ def test_prelu_takes_the_planes_of_three_dimensions_where_they_fit():
     assert module.output.size(3) == 2
 
 
+def softmax_passes(name, x, gradient, axis):
+    logs, g = log_softmax(np.array(x, "f8"), axis), np.array(gradient, "f8")
+    p = np.exp(logs)
+    if name == "SoftMax":
+        return p, p * (g - (g * p).sum(axis, keepdims=True))
+    return logs, g - p * g.sum(axis, keepdims=True)
+
+
+def both_passes(module, x, gradient):
+    return module.forward(x), module.backward(x, gradient)
+
+
 @given(generators, SHAPES, st.sampled_from(FLOATS), st.sampled_from(["SoftMax", "LogSoftMax"]))
 def test_softmax(rng, shape, dtype, name):
     x, gradient, axis = input_tensor(rng, shape, dtype), input_tensor(rng, shape, dtype), 1 - len(shape) % 2
     y, result = result_tensor(rng, shape, dtype), result_tensor(rng, shape, dtype)
     getattr(THNN, f"{name}_updateOutput")(x, y)
     getattr(THNN, f"{name}_updateGradInput")(x, gradient, result, y)
-    logs, g = log_softmax(np.array(x, "f8"), axis), np.array(gradient, "f8")
-    p = np.exp(logs)
-    if name == "SoftMax":
-        expected = p, p * (g - (g * p).sum(axis, keepdims=True))
-    else:
-        expected = logs, g - p * g.sum(axis, keepdims=True)
-    for got, wanted in zip((y, result), expected, strict=True):
+    for got, wanted in zip((y, result), softmax_passes(name, x, gradient, axis), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=TOLERANCES[dtype], atol=TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("classes", [1, 2, 7, 8, 10, 31, 47, 48, 65, 95])
+def test_softmax_of_many_short_rows(classes, dtype):
+    for name in "SoftMax", "LogSoftMax":
+        values, gradients = np.random.default_rng(classes).standard_normal((2, 1203, classes)).astype(dtype)
+        x, gradient = tensor(values), tensor(gradients)
+        module = getattr(nn, name)().type(x.type())
+        for got, wanted in zip(both_passes(module, x, gradient), softmax_passes(name, x, gradient, 1), strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=TOLERANCES[dtype], atol=TOLERANCES[dtype])
+        assert_same_bits_on_any_threads(partial(both_passes, module, x, gradient))
 
 
 def test_softmax_survives_extreme_scores():

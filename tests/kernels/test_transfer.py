@@ -74,7 +74,7 @@ def test_log_softmax_recovers_probabilities_to_the_precision_of_their_logarithms
     assert (errors < np.finfo(dtype).eps * (2 - logs / 4))[:-1].all()
 
 
-@pytest.mark.parametrize("shape", [(2, 5), (2, 70), (1, 5, 2, 4)])
+@pytest.mark.parametrize("shape", [(2, 5), (9, 5), (2, 70), (1, 5, 2, 4)])
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_softmax_of_masked_and_undefined_scores(shape, dtype):
     values = np.zeros(shape, dtype)

@@ -2,12 +2,15 @@
 
 A slice is read several times, but only the pass with the exponentials has time to spare. It therefore prefetches what
 the other passes would wait for: the result, and the memory after the slice, which is usually the next one.
+Short rows would leave the vectors empty, so they are transposed into panels.
 """
 
 from libc.math cimport INFINITY, M_LOG2E, log
 
 from torchlegacy._kernels cimport vector_maths
+from torchlegacy._kernels.cpu.runs cimport transpose
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
+from torchlegacy._kernels.cpu.steps cimport divide_up
 from torchlegacy._kernels.elements cimport (
     DOUBLE,
     FLOAT,
@@ -19,8 +22,9 @@ from torchlegacy._kernels.elements cimport (
     muladd,
     real,
 )
-from torchlegacy._kernels.operands cimport operand
+from torchlegacy._kernels.operands cimport Operand, operand, share_memory
 from torchlegacy._kernels.tensor cimport TensorBase
+from torchlegacy._kernels.threads cimport run_ranges
 from torchlegacy._kernels.vector_maths cimport exp, horner
 
 from torchlegacy._base.errors import TorchTypeError
@@ -34,11 +38,21 @@ cdef enum:
     LANES = 32
     LINE_BYTES = 64
     COST = 8
+    SHORT_ROW = 48
+    LEAST_ROWS = 8
+    TURNED_ROWS = 64
+    SQUARE_SIDE = 8
 
 cdef struct Softmax:
     bint logarithm
     bint backward
     bint is_float
+
+# Contiguous matrices of short rows, the result first.
+cdef struct Rows:
+    Softmax* job
+    char* data[3]
+    Py_ssize_t length, itemsize
 
 
 cdef inline real probability(real x) noexcept nogil:
@@ -112,8 +126,16 @@ cdef inline double sum_of_lanes(double* lanes) noexcept nogil:
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
 
 
+cdef inline void add_last_lanes(double* lanes, real* terms, Py_ssize_t n) noexcept nogil:
+    """Takes the terms of the last lanes of n, and adds those that the whole runs of lanes left over."""
+    cdef int k, first = LANES - n % LANES
+    for k in range(LANES):
+        lanes[k] += terms[k] if k >= first else 0
+
+
 cdef inline double sum_of(real* x, real* weights, Py_ssize_t n, bint weighted) noexcept nogil:
     cdef double lanes[<int>LANES]
+    cdef real terms[<int>LANES]
     cdef double total = 0
     cdef Py_ssize_t i, k
     if n >= LANES:
@@ -122,8 +144,12 @@ cdef inline double sum_of(real* x, real* weights, Py_ssize_t n, bint weighted) n
         for i in range(n // LANES):
             for k in range(LANES):
                 lanes[k] += x[i * LANES + k] * weights[i * LANES + k] if weighted else x[i * LANES + k]
-        total = sum_of_lanes(lanes)
-    for i in range(n - n % LANES, n):
+        if n % LANES:
+            for k in range(LANES):
+                terms[k] = x[n - LANES + k] * weights[n - LANES + k] if weighted else x[n - LANES + k]
+            add_last_lanes(lanes, &terms[0], n)
+        return sum_of_lanes(lanes)
+    for i in range(n):
         total += x[i] * weights[i] if weighted else x[i]
     return total
 
@@ -151,10 +177,17 @@ cdef inline double sum_of_exponentials(real* out, real* x, Py_ssize_t n, real la
             for k in range(LANES if keeps else 0):
                 out[k] = terms[k]
             out, x = out + LANES, x + LANES
-        total = sum_of_lanes(lanes)
-    for k in range(n % LANES):
+        if n % LANES:
+            out, x = out + n % LANES - LANES, x + n % LANES - LANES
+            for k in range(LANES):
+                terms[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
+            for k in range(LANES if keeps else 0):
+                out[k] = terms[k]
+            add_last_lanes(lanes, &terms[0], n)
+        return sum_of_lanes(lanes)
+    for k in range(n):
         out[k] = exp(x[k] - largest) if keeps else probability(x[k] - largest)
-    for k in range(n % LANES):
+    for k in range(n):
         total += out[k]
     return total
 
@@ -174,7 +207,7 @@ cdef void forward_slice(Softmax* job, real* out, real* x, Py_ssize_t n) noexcept
 
 cdef void backward_slice(Softmax* job, real* out, real* y, real* gradient, Py_ssize_t n) noexcept nogil:
     cdef real terms[<int>LANES]
-    cdef Py_ssize_t _, k
+    cdef Py_ssize_t run, at, k
     cdef real total
     if not job.logarithm:
         total = <real>sum_of(gradient, y, n, True)
@@ -182,15 +215,17 @@ cdef void backward_slice(Softmax* job, real* out, real* y, real* gradient, Py_ss
             out[k] = y[k] * (gradient[k] - total)
         return
     total = <real>sum_of(gradient, y, n, False)
-    for _ in range(n // LANES):
-        prefetch_lanes(gradient + n)
+    if n < LANES:
+        for k in range(n):
+            out[k] = muladd(probability(y[k]), -total, gradient[k])
+        return
+    for run in range(divide_up(n, LANES)):
+        at = min(run * LANES, n - LANES)
+        prefetch_lanes(gradient + at + n)
         for k in range(LANES):
-            terms[k] = muladd(probability(y[k]), -total, gradient[k])
+            terms[k] = muladd(probability(y[at + k]), -total, gradient[at + k])
         for k in range(LANES):
-            out[k] = terms[k]
-        out, y, gradient = out + LANES, y + LANES, gradient + LANES
-    for k in range(n % LANES):
-        out[k] = muladd(probability(y[k]), -total, gradient[k])
+            out[at + k] = terms[k]
 
 
 cdef inline char* row_of(Slices* panel, int k, Py_ssize_t row) noexcept nogil:
@@ -279,6 +314,53 @@ cdef void across(Slices* panel) noexcept nogil:
         run_panel(job, panel, <double*>panel.data[0])
 
 
+cdef void turn(const Rows* rows, char* first, char* panel, Py_ssize_t count, bint inwards) noexcept nogil:
+    """Transposes whole squares only, where it can: the last overlaps the one before."""
+    cdef Py_ssize_t itemsize = rows.itemsize, line = rows.length * itemsize, step = TURNED_ROWS * itemsize
+    cdef Py_ssize_t at = 0, side = min(rows.length, <Py_ssize_t>SQUARE_SIDE)
+    while at < rows.length:
+        at = min(at, rows.length - side)
+        if inwards:
+            transpose(panel + at * step, step, first + at * itemsize, line, side, count, itemsize)
+        else:
+            transpose(first + at * itemsize, line, panel + at * step, step, count, side, itemsize)
+        at += side
+
+
+cdef void along_short_rows(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>shared
+    cdef Py_ssize_t k, line = rows.length * rows.itemsize, step = TURNED_ROWS * rows.itemsize
+    cdef Slices panel
+    panel.options = rows.job
+    while start < stop:
+        panel.width = min(stop - start, <Py_ssize_t>TURNED_ROWS)
+        for k in range(3 if rows.job.backward else 2):
+            panel.data[k], panel.length[k], panel.step[k] = scratch + k * rows.length * step, rows.length, step
+            if k:
+                turn(rows, rows.data[k] + start * line, panel.data[k], panel.width, True)
+        across(&panel)
+        turn(rows, rows.data[0] + start * line, panel.data[0], panel.width, False)
+        start += panel.width
+
+
+cdef int run_short_rows(Softmax* job, list operands, int dim) except -1:
+    """Returns 0 unless the operands are that, and the result lies apart."""
+    cdef Operand x, result = operands[0]
+    cdef Rows rows
+    if dim != 1:
+        return 0
+    rows.job, rows.length, rows.itemsize = job, result.layout.size[1], result.itemsize
+    for k, x in enumerate(operands):
+        if not (x.layout.ndim == 2 and x.contiguous and x.layout.size[1] == rows.length < SHORT_ROW):
+            return 0
+        if x.layout.size[0] < LEAST_ROWS or k and share_memory(result, x):
+            return 0
+        rows.data[<int>k] = x.data
+    run_ranges(along_short_rows, &rows, result.layout.size[0], 2 * COST * rows.length,
+               3 * TURNED_ROWS * rows.length * rows.itemsize)
+    return 1
+
+
 cdef int run(list tensors, int dim, bint logarithm) except -1:
     cdef TensorBase result = tensors[0], x
     cdef int code = result.kind.code
@@ -288,7 +370,8 @@ cdef int run(list tensors, int dim, bint logarithm) except -1:
     cdef Softmax job = Softmax(logarithm, len(tensors) == 3, code == FLOAT)
     cdef SliceKernel kernel = slice_kernel(along, 1, COST, &job)
     kernel.across = across
-    return each_slice(&kernel, [operand(x) for x in tensors], dim)
+    cdef list operands = [operand(x) for x in tensors]
+    return run_short_rows(&job, operands, dim) or each_slice(&kernel, operands, dim)
 
 
 def forward(TensorBase result not None, TensorBase x not None, int dim, bint logarithm):
