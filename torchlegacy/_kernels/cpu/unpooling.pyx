@@ -15,6 +15,7 @@ from torchlegacy._base.errors import TorchValueError
 cdef enum:
     NOWHERE = 0
     OUTSIDE = -1
+    ZEROED_BYTES = 4096
 
 cdef enum Action:
     ADD, PUT, TAKE
@@ -33,6 +34,14 @@ cdef struct Job:
     char* planes
     Action action
     bint is_valid
+
+# Decodes a chunk of indices. It keeps the origins of `count` windows, from the one at `start` in a plane on.
+cdef struct Reader:
+    Py_ssize_t start, count
+    int64_t fronts[<int>CHUNK]
+    int64_t tops[<int>CHUNK]
+    int64_t lefts[<int>CHUNK]
+    int64_t places[<int>CHUNK]
 
 cdef int64_t only_origin = 0
 
@@ -58,44 +67,60 @@ cdef inline int64_t steps(Field field, int64_t index) noexcept nogil:
     return <int64_t>(<uint64_t>index >> field.shift & field.mask) * field.step
 
 
-cdef int64_t* positions(Job* job, Py_ssize_t plane, Py_ssize_t start, Py_ssize_t n, int64_t* buffer) noexcept nogil:
-    """The places that n indices name in their plane, counted from 1."""
-    cdef int64_t* indices = job.indices + plane * job.pooled_size + start
-    if not job.fields:
-        return indices
+cdef void find_origins(const Job* job, Reader* reader, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     cdef Field depth = job.fields[0], height = job.fields[1], width = job.fields[2]
     cdef Py_ssize_t i, part, done = 0, column = start % width.outputs, row = start // width.outputs % height.outputs
     cdef Py_ssize_t layer = start // width.outputs // height.outputs
-    cdef int64_t z, y, x, front, top, place, no_index = job.no_index
+    cdef int64_t front, top
+    reader.start, reader.count = start, n
     while done < n:
         part, front, top = min(n - done, width.outputs - column), depth.origins[layer], height.origins[row]
         for i in range(part):
-            z, y = front + steps(depth, indices[done + i]), top + steps(height, indices[done + i])
-            x = width.origins[column + i] + steps(width, indices[done + i])
-            place = (z * height.size + y) * width.size + x + 1
-            if ((z | y | x) < 0) | (z >= depth.size) | (y >= height.size) | (x >= width.size):
-                place = OUTSIDE
-            buffer[done + i] = NOWHERE if indices[done + i] == no_index else place
+            reader.fronts[done + i], reader.tops[done + i] = front, top
+            reader.lefts[done + i] = width.origins[column + i]
         done, column, row = done + part, 0, row + 1
         if row == height.outputs:
-            row, layer = 0, layer + 1
-    return buffer
+            row, layer = 0, layer + 1 if layer + 1 < depth.outputs else 0
+
+
+cdef int64_t* positions(const Job* job, Reader* reader, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """The places that n indices name in their planes, counted from 1."""
+    cdef int64_t* indices = job.indices + first
+    if not job.fields:
+        return indices
+    if reader.start != first % job.pooled_size or reader.count < n:
+        find_origins(job, reader, first % job.pooled_size, n)
+    cdef Field depth = job.fields[0], height = job.fields[1], width = job.fields[2]
+    cdef Py_ssize_t i
+    cdef int64_t z, y, x, place, no_index = job.no_index
+    for i in range(n):
+        z, y = reader.fronts[i] + steps(depth, indices[i]), reader.tops[i] + steps(height, indices[i])
+        x = reader.lefts[i] + steps(width, indices[i])
+        place = (z * height.size + y) * width.size + x + 1
+        if ((z | y | x) < 0) | (z >= depth.size) | (y >= height.size) | (x >= width.size):
+            place = OUTSIDE
+        reader.places[i] = NOWHERE if indices[i] == no_index else place
+    return reader.places
+
+
+cdef inline Py_ssize_t chunk_size(const Job* job) noexcept nogil:
+    """Small planes go whole, several at a time, so that each chunk has the same origins."""
+    return CHUNK // job.pooled_size * job.pooled_size or <Py_ssize_t>CHUNK
 
 
 cdef void check_planes(void* context, Py_ssize_t first, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef int64_t buffer[<int>CHUNK]
+    cdef Reader reader
     cdef int64_t* places
     cdef int64_t signs = 0, size = job.plane_size
-    cdef Py_ssize_t plane, start, n, i
-    for plane in range(first, stop):
-        start = 0
-        while start < job.pooled_size:
-            n = min(job.pooled_size - start, <Py_ssize_t>CHUNK)
-            places = positions(job, plane, start, n, buffer)
-            for i in range(n):
-                signs |= places[i] | (size - places[i])
-            start += n
+    cdef Py_ssize_t start = first * job.pooled_size, end = stop * job.pooled_size, most = chunk_size(job), n, i
+    reader.start = -1
+    while start < end:
+        n = min(end - start, most)
+        places = positions(job, &reader, start, n)
+        for i in range(n):
+            signs |= places[i] | (size - places[i])
+        start += n
     if signs < 0:
         job.is_valid = False
 
@@ -122,26 +147,32 @@ cdef inline void move(Job* job, real* plane, real* pooled, int64_t* places, Py_s
 
 cdef void move_planes(void* context, Py_ssize_t first, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef int64_t buffer[<int>CHUNK]
+    cdef Reader reader
     cdef double packed[<int>CHUNK]
     cdef int64_t* places
     cdef char* values
-    cdef char* target
-    cdef Py_ssize_t plane, start, n
+    cdef Py_ssize_t size = job.plane_size * job.itemsize, most = chunk_size(job), n, part
+    cdef Py_ssize_t start = first * job.pooled_size, end = stop * job.pooled_size, left = job.pooled_size
+    cdef Py_ssize_t plane = first, zeroed = first, together = ZEROED_BYTES // max(size, 1) + 1
     cdef Cursor cursor
-    seek(&cursor, &job.pooled, first * job.pooled_size)
-    for plane in range(first, stop):
-        target, start = job.planes + plane * job.plane_size * job.itemsize, 0
-        if job.action != TAKE:
-            memset(target, 0, job.plane_size * job.itemsize)
-        while start < job.pooled_size:
-            n = limit(&cursor, min(job.pooled_size - start, <Py_ssize_t>CHUNK))
-            values, places = take(&cursor, n, <char*>packed), positions(job, plane, start, n, buffer)
+    reader.start = -1
+    seek(&cursor, &job.pooled, start)
+    while start < end:
+        n = limit(&cursor, min(end - start, most))
+        values, places = take(&cursor, n, <char*>packed), positions(job, &reader, start, n)
+        start += n
+        while n:
+            if plane == zeroed and job.action != TAKE:
+                zeroed = min(plane + together, stop)
+                memset(job.planes + plane * size, 0, (zeroed - plane) * size)
+            part = min(n, left)
             if job.itemsize == sizeof(float):
-                move(job, <float*>target, <float*>values, places, n)
+                move(job, <float*>(job.planes + plane * size), <float*>values, places, part)
             else:
-                move(job, <double*>target, <double*>values, places, n)
-            start += n
+                move(job, <double*>(job.planes + plane * size), <double*>values, places, part)
+            values, places, n, left = values + part * job.itemsize, places + part, n - part, left - part
+            if left == 0:
+                plane, left = plane + 1, job.pooled_size
 
 
 cdef inline double cost_of_plane(Job* job) noexcept:
