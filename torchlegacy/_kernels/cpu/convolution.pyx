@@ -15,7 +15,6 @@ from torchlegacy._kernels.cpu.convolving cimport (
     Axis,
     Convolution,
     Pass,
-    add_scaled,
     find_shifts,
 )
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT
@@ -26,12 +25,17 @@ from torchlegacy._kernels.threads cimport run_ranges
 
 from torchlegacy._base.errors import TorchTypeError
 
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
 ctypedef fused real:
     float
     double
 
 cdef enum:
     LANES = 32
+    PANEL = 512
     # With so few output planes in a group, unfolding a patch costs more than using it.
     FEW_OUTPUTS = 4
 
@@ -97,34 +101,63 @@ def add_weight_gradient(TensorBase weight not None, TensorBase image not None, T
     convolve(WEIGHT, image, output, weight, None, scale, geometry, allows_winograd)
 
 
-cdef inline double plane_total(const Totals* job, const real* values) noexcept nogil:
+cdef inline void total_plane(const Totals* job, const real* values, real* result) noexcept nogil:
     cdef double sums[LANES]
     cdef double total = 0
-    cdef Py_ssize_t run, lane, whole = job.size // LANES
+    cdef Py_ssize_t run, lane, whole = job.size // LANES, step = job.count * job.size
     for lane in range(LANES):
         sums[lane] = 0
     for _ in range(job.batch):
         for run in range(whole):
+            # The processor cannot foresee the jump to the next image.
+            for lane in range(LANES * <int>sizeof(real) // 64):
+                prefetch(<const char*>(values + step + run * LANES) + lane * 64)
             for lane in range(LANES):
                 sums[lane] += values[run * LANES + lane]
         for lane in range(job.size % LANES):
             sums[lane] += values[whole * LANES + lane]
-        values += job.count * job.size
+        values += step
     for lane in range(LANES):
         total += sums[lane]
-    return total
+    result[0] += <real>(job.scale * total)
+
+
+cdef inline void total_panel(const Totals* job, const real* values, real* result, Py_ssize_t planes) noexcept nogil:
+    """Small planes go side by side, with a sum for each of their places."""
+    cdef double sums[PANEL]
+    cdef double total
+    cdef Py_ssize_t i, plane, width = planes * job.size
+    for i in range(width):
+        sums[i] = 0
+    for _ in range(job.batch):
+        for i in range(width):
+            sums[i] += values[i]
+        values += job.count * job.size
+    for plane in range(planes):
+        total = 0
+        for i in range(plane * job.size, (plane + 1) * job.size):
+            total += sums[i]
+        result[plane] += <real>(job.scale * total)
+
+
+cdef inline void total_range(const Totals* job, const real* planes, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t n
+    while start < stop:
+        if job.size < min(<Py_ssize_t>PANEL // 2, 8 * job.batch):
+            n = min(stop - start, PANEL // max(job.size, 1))
+            total_panel(job, planes + start * job.size, <real*>job.result + start, n)
+        else:
+            n = 1
+            total_plane(job, planes + start * job.size, <real*>job.result + start)
+        start += n
 
 
 cdef void total_planes(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef Totals* job = <Totals*>shared
-    cdef Py_ssize_t plane
-    cdef double total
-    for plane in range(start, stop):
-        if job.itemsize == 4:
-            total = plane_total(job, <float*>job.planes + plane * job.size)
-        else:
-            total = plane_total(job, <double*>job.planes + plane * job.size)
-        add_scaled(job.result + plane * job.itemsize, job.scale, total, job.itemsize)
+    if job.itemsize == 4:
+        total_range(job, <float*>job.planes, start, stop)
+    else:
+        total_range(job, <double*>job.planes, start, stop)
 
 
 def add_bias_gradient(TensorBase bias not None, TensorBase gradient not None, double scale, Py_ssize_t batch):
