@@ -13,6 +13,7 @@ import numpy as np
 
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._cuda import arguments, compiler, sources
+from torchlegacy._cuda.failures import reporting
 from torchlegacy._cuda.memory import current_device
 from torchlegacy._kernels.tensor import TensorBase
 
@@ -64,6 +65,7 @@ class Kernel:
     def on_blocks(self, count: int, *values: Any, **chosen: Any) -> None:
         self.launch(count, BLOCK, *values, **chosen)
 
+    @reporting
     def launch(self, blocks: int, threads: int, *values: Any, **chosen: Any) -> None:
         if blocks <= 0:
             return

@@ -6,13 +6,16 @@ import cupy
 from cupy.cuda import runtime
 
 from torchlegacy._base.errors import TorchMemoryError
+from torchlegacy._cuda.failures import reporting
 
 
+@reporting
 def current_device() -> int:
     """Counted from 1, as a storage's is."""
     return int(runtime.getDevice()) + 1
 
 
+@reporting
 def allocate(size: int) -> tuple[object, int, int]:
     try:
         memory = cupy.cuda.alloc(size)
@@ -22,19 +25,23 @@ def allocate(size: int) -> tuple[object, int, int]:
     return memory, memory.ptr, memory.device_id + 1
 
 
+@reporting
 def copy(target: int, source: int, size: int) -> None:
     runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)
 
 
+@reporting
 def wait() -> None:
     cupy.cuda.get_current_stream().synchronize()
 
 
+@reporting
 def upload(target: int, source: int, size: int) -> None:
     """CUDA has read ordinary memory when this returns. Pinned memory must stay as it is until `wait`."""
     runtime.memcpyAsync(target, source, size, runtime.memcpyHostToDevice, cupy.cuda.get_current_stream().ptr)
 
 
+@reporting
 def download(target: int, source: int, size: int) -> None:
     runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, cupy.cuda.get_current_stream().ptr)
     wait()

@@ -1,31 +1,44 @@
 """Stands in for the part of CuPy that torchlegacy uses, with two GPUs. tests/test_cuda.py holds it against CuPy."""
 
 import ctypes
+import itertools
+import mmap
 import os
 import threading
 from types import ModuleType, SimpleNamespace
+
+import numpy as np
 
 from tests.cuda.shim import building, memory, thrust
 
 DEVICE_COUNT = 2
 #: The size of each copy from a GPU to the host.
 downloads = []
+#: Each time that one stream was made to wait for another: the device and the handle of both.
+waits = []
 
 
 class _Current(threading.local):
-    device = 0
+    def __init__(self):
+        self.device, self.streams = 0, {}
 
 
 _current = _Current()
 
 
 class CUDARuntimeError(RuntimeError):
+    def __init__(self, status):
+        self.status = status
+        super().__init__(f"cudaError{status}")
+
+
+class CUDADriverError(RuntimeError):
     pass
 
 
 def _set_device(number):
     if not 0 <= number < DEVICE_COUNT:
-        raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        raise CUDARuntimeError(101)
     _current.device = number
 
 
@@ -56,11 +69,101 @@ class Device:
         pass
 
 
+class Event:
+    def __init__(self, disable_timing=False):
+        self._device, self._place = _current.device, None
+
+
 class Stream:
-    ptr = 0
+    """Work is done at once, so a stream only checks how it is used."""
+
+    _handles = itertools.count(0x100)
+
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr, self.device_id = (0, -1) if null else (next(self._handles), _current.device)
+        self.is_non_blocking = non_blocking
+
+    def _place(self):
+        assert self.device_id in (-1, _current.device), "a stream belongs to the device that made it"
+        return _current.device, self.ptr
+
+    def use(self):
+        _current.streams[self._place()[0]] = self
+
+    def record(self, event):
+        assert event._device == _current.device, "an event belongs to the device that made it"
+        event._place = self._place()
+        return event
+
+    def wait_event(self, event):
+        waits.append((self._place(), event._place))
 
     def synchronize(self):
-        pass
+        self._place()
+
+
+Stream.null = Stream(null=True)
+
+
+def _current_stream(device_id=-1):
+    return _current.streams.get(_current.device if device_id == -1 else device_id, Stream.null)
+
+
+_peers = set()
+
+
+def _set_peer(peer, enabled):
+    assert peer != _current.device
+    if ((_current.device, peer) in _peers) == enabled:
+        raise CUDARuntimeError(704 if enabled else 705)
+    _peers.symmetric_difference_update({(_current.device, peer)})
+
+
+def _alloc_pinned(size):
+    if size > memory.TOTAL:
+        raise CUDARuntimeError(2)
+    pages = mmap.mmap(-1, size)
+    return SimpleNamespace(mem=pages, ptr=np.frombuffer(pages, "B").ctypes.data)
+
+
+class UnownedMemory:
+    def __init__(self, ptr, size, owner, device_id):
+        assert memory.holds(ptr)
+        self.ptr, self.size, self._owner, self.device_id = ptr, size, owner, device_id
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
+
+
+class ndarray:
+    """Only describes memory. It is its own DLPack capsule."""
+
+    def __init__(self, shape, dtype, memptr=None, strides=None):
+        model = np.empty(shape if strides is None else 0, dtype)
+        self.shape, self.dtype, self.itemsize = shape, model.dtype, model.itemsize
+        self.size, self.strides = int(np.prod(shape)), model.strides if strides is None else strides
+        self.data = memptr or cuda.alloc(max(model.nbytes, 1))
+
+    def __dlpack_device__(self):
+        return 2, self.data.device_id
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        if stream != -1 and (stream or 1) != (_current_stream().ptr or 1):
+            waits.append(((self.data.device_id, stream or 1), _current_stream()._place()))
+        return self
+
+
+def from_dlpack(array):
+    device_type, device_id = array.__dlpack_device__()
+    assert device_type == 2
+    with Device(device_id):
+        return array.__dlpack__(stream=_current_stream().ptr or 1, max_version=(1, 0), copy=None)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
 
 
 class Module:
@@ -87,13 +190,22 @@ class Module:
 cuda = ModuleType("cupy.cuda")
 cuda.Device, cuda.Module, cuda.Stream = Device, Module, Stream
 cuda.alloc = lambda size: memory.MemoryPointer(size, _current.device)
-cuda.get_current_stream = Stream
 cuda.thrust = thrust
+cuda.alloc_pinned_memory, cuda.get_current_stream = _alloc_pinned, _current_stream
+cuda.Event, cuda.MemoryPointer, cuda.UnownedMemory = Event, MemoryPointer, UnownedMemory
+cuda.driver = SimpleNamespace(CUDADriverError=CUDADriverError)
 cuda.runtime = SimpleNamespace(
     CUDARuntimeError=CUDARuntimeError,
     getDevice=lambda: _current.device,
     getDeviceCount=lambda: DEVICE_COUNT,
     setDevice=_set_device,
+    getDeviceProperties=lambda device: {"name": b"Shim %d" % device, "major": 9, "totalGlobalMem": memory.TOTAL},
+    driverGetVersion=lambda: 13000,
+    runtimeGetVersion=lambda: 12090,
+    deviceSynchronize=lambda: None,
+    deviceCanAccessPeer=lambda device, peer: int(device != peer),
+    deviceEnablePeerAccess=lambda peer: _set_peer(peer, True),
+    deviceDisablePeerAccess=lambda peer: _set_peer(peer, False),
     memGetInfo=lambda: (memory.TOTAL - memory.used, memory.TOTAL),
     memcpyAsync=_memcpy_async,
     memcpyHostToDevice=1,

@@ -58,6 +58,12 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
+template <typename T> inline void sincospi(T x, T* sine, T* cosine) {
+    *sine = sinl(M_PIl * x);
+    *cosine = cosl(M_PIl * x);
+}
+inline void sincospif(float x, float* sine, float* cosine) { sincospi(x, sine, cosine); }
+
 // By bisection, since the C library has none.
 inline double erfinv(double x) {
     if (!(fabs(x) < 1)) return fabs(x) == 1 ? x * INFINITY : NAN;
