@@ -7,7 +7,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._kernels.storage import borrow
 from torchlegacy.t7.files import checked_path
 from torchlegacy.t7.format import system_error
@@ -21,6 +21,8 @@ def map_file(storage: Any, filename: str, shared: bool, size: int, shared_memory
     import mmap
 
     path, itemsize = checked_path(filename), storage._kind.itemsize
+    if storage._kind.memory is not None:
+        raise TorchTypeError(f"a file cannot be mapped to a GPU; map it as a {storage._kind.name}Storage and copy that")
     if not 0 <= size * itemsize < 2**63:
         raise TorchValueError(f"the size of a storage cannot be {size}")
     if shared and shared_memory:

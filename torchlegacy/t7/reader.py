@@ -27,6 +27,7 @@ from torchlegacy.t7.foreign import LuaFunction, UnknownObject, function_for, unk
 from torchlegacy.t7.format import MAX_DEPTH, FormatError
 from torchlegacy.t7.payloads import own_method, set_fields
 from torchlegacy.t7.streams import map_zeros
+from torchlegacy.TH._storages import assign
 
 if TYPE_CHECKING:
     from torchlegacy.t7.files import File
@@ -58,7 +59,10 @@ def read_tensor_payload(codec: Codec, tensor: Any, begin: Callable[[], Any]) -> 
 
 
 def read_storage_payload(codec: Codec, storage: Any) -> Any:
-    return codec.read_storage(storage._kind, codec.read_number(LONG), storage)
+    kind, count = storage._kind, codec.read_number(LONG)
+    if kind.memory is None:
+        return codec.read_storage(kind, count, storage)
+    return assign(storage, codec.read_storage(kind.host, count))
 
 
 def _skim_storage_payload(codec: Codec, storage: Any) -> Any:
@@ -77,7 +81,7 @@ class Reader:
         self._file = weakref.ref(file)
         self.codec = file._codec
         self.referenced = True
-        #: Whether large storages are passed over, and given zeros.
+        #: Whether large storages are passed over, and given zeros. Cuda types then load as the CPU's.
         self.skims = False
         self._max_depth = max_depth
         self._known: dict[int, tuple[int, Any]] = {}
@@ -189,6 +193,8 @@ class Reader:
         cls: Any = self._classes.get((name, version)) or self._classes.setdefault(
             (name, version), _class_for(name, version)
         )
+        if self.skims and issubclass(cls, Tensor | Storage):
+            cls = cls._kind.host.tensor_type if issubclass(cls, Tensor) else cls._kind.host.storage_type
         instance = self._remember(index, tags.OBJECT, cls.__new__(cls))
         if isinstance(instance, Tensor):
             return read_tensor_payload(self.codec, instance, self.begin)

@@ -23,6 +23,7 @@ from torchlegacy.t7 import format as tags
 from torchlegacy.t7.codecs import DOUBLE, LONG, Codec
 from torchlegacy.t7.foreign import LuaFunction, stub_for
 from torchlegacy.t7.payloads import own_method
+from torchlegacy.TH._storages import host_elements
 
 if TYPE_CHECKING:
     from torchlegacy.t7.files import File
@@ -66,7 +67,7 @@ def write_geometry(codec: Codec, tensor: Any) -> None:
 def write_storage_payload(codec: Codec, storage: Any) -> None:
     codec.write_number(LONG, len(storage))
     if len(storage):
-        codec.write_elements(storage._kind, memoryview(storage))
+        codec.write_elements(storage._kind, host_elements(storage))
 
 
 class Writer:

@@ -1,4 +1,4 @@
-"""Sharing memory with NumPy, with PyTorch and other users of DLPack, and with C."""
+"""Sharing memory with NumPy, with PyTorch, CuPy and other users of DLPack, and with C."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import KINDS, Storage, Tensor
-from torchlegacy._kernels.storage import borrow, new_storage
+from torchlegacy._kernels.classes import KINDS, Storage, Tensor, cuda_kind
+from torchlegacy._kernels.elements import Kind
+from torchlegacy._kernels.storage import borrow, borrow_from_device, new_storage
 from torchlegacy.TH._pointwise import clone
 from torchlegacy.torch._declare import method_of, publish
 
@@ -17,7 +18,29 @@ if TYPE_CHECKING:
 
     from torchlegacy import torch
 
-_DLPACK_CPU = (1, 0)
+# DLPack's numbers for the kinds of memory.
+_HOST, _CUDA, _CUDA_MANAGED = 1, 2, 13
+
+
+def _kind_of(array: Any) -> Kind:
+    import numpy as np
+
+    dtype = np.dtype(np.uint8) if array.dtype == np.bool_ else array.dtype
+    kind = next((kind for kind in KINDS.values() if np.dtype(kind.format) == dtype), None)
+    if kind is None:
+        raise TorchTypeError(f"no tensor type holds {dtype}; convert with astype", function="from_numpy")
+    return kind
+
+
+def _geometry(array: Any, is_aligned: bool, is_writable: bool = True) -> tuple[tuple[int, ...], list[int], int]:
+    """The sizes and strides of an array of NumPy's or CuPy's, and how many elements lie from its first to its last."""
+    shape, byte_strides = array.shape or (1,), array.strides or (array.itemsize,)
+    steps = [step if size > 1 else max(step, 0) for size, step in zip(shape, byte_strides, strict=True)]
+    if not is_writable or not is_aligned or min(steps) < 0:
+        problem = "has negative strides" if min(steps) < 0 else "is unaligned" if is_writable else "is read-only"
+        raise TorchValueError(f"the array {problem}; pass array.copy()", function="from_numpy")
+    strides = [step // array.itemsize for step in steps]
+    return shape, strides, 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 @publish
@@ -27,24 +50,34 @@ def from_numpy(array: NDArray[Any]) -> torch.Tensor:
 
     if not isinstance(array, np.ndarray):
         raise TorchTypeError(f"expected a NumPy array, got {type(array).__name__}", function="from_numpy")
-    array = np.atleast_1d(np.asarray(array.view(np.uint8) if array.dtype == np.bool_ else array))
-    kind = next((kind for kind in KINDS.values() if np.dtype(kind.format) == array.dtype), None)
-    if kind is None:
-        raise TorchTypeError(f"no tensor type holds {array.dtype}; convert with astype", function="from_numpy")
+    array, kind = np.atleast_1d(np.asarray(array)), _kind_of(array)
     tensor: torch.Tensor = views.empty(kind)
     if array.size == 0:
         return tensor
-    steps = [step if size > 1 else max(step, 0) for size, step in zip(array.shape, array.strides, strict=True)]
-    if not array.flags.writeable or not array.flags.aligned or min(steps) < 0:
-        problem = (
-            "has negative strides" if min(steps) < 0 else "is unaligned" if array.flags.writeable else "is read-only"
-        )
-        raise TorchValueError(f"the array {problem}; pass array.copy()", function="from_numpy")
-    strides = [step // kind.itemsize for step in steps]
-    extent = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    shape, strides, extent = _geometry(array, array.flags.aligned, array.flags.writeable)
     storage = new_storage(kind, 0)
     borrow(storage, np.lib.stride_tricks.as_strided(array, (extent,), (kind.itemsize,)).view(np.uint8))
-    return views.set_storage(tensor, storage, 0, array.shape, strides)
+    return views.set_storage(tensor, storage, 0, shape, strides)
+
+
+def _from_gpu(source: Any) -> torch.Tensor:
+    if cuda_kind("Float").memory is None:
+        raise TorchValueError("this memory is on a GPU, but the Cuda types run on the CPU; copy it to the host first")
+    from torchlegacy._cuda import exchange
+
+    array = exchange.from_dlpack(source)
+    kind = cuda_kind(_kind_of(array).name)
+    tensor: torch.Tensor = views.empty(kind)
+    if array.size == 0:
+        return tensor
+    shape, strides, extent = _geometry(array, array.data.ptr % kind.itemsize == 0)
+    storage = new_storage(kind, 0)
+    borrow_from_device(storage, array, array.data.ptr, extent, array.data.device_id + 1)
+    return views.set_storage(tensor, storage, 0, shape, strides)
+
+
+def _as_tensor(x: Tensor | Storage) -> Tensor:
+    return x if isinstance(x, Tensor) else views.flat(x)
 
 
 @method_of(Tensor, Storage)
@@ -56,8 +89,7 @@ def __array__(self: Tensor | Storage, dtype: Any = None, copy: bool | None = Non
         return np.array(memoryview(self), dtype=dtype, copy=copy)
     if copy is False:
         raise TorchValueError(f"NumPy cannot share the memory of a {type_of(self)}, which is on the GPU")
-    x = self if isinstance(self, Tensor) else views.flat(self)
-    array = np.asarray(memoryview(clone(x, x._kind.host)), dtype=dtype)
+    array = np.asarray(memoryview(clone(_as_tensor(self), self._kind.host)), dtype=dtype)
     # Writing to what looks like a view would be lost in silence.
     array.flags.writeable = bool(copy)
     return array
@@ -75,12 +107,14 @@ def __array_function__(self: Tensor | Storage, function: Any, types: Any, argume
 
 @publish
 def from_dlpack(source: Any) -> torch.Tensor:
-    """A tensor on the memory of a PyTorch tensor on the CPU, or of anything else that has `__dlpack__`."""
+    """A tensor on the memory of anything that has `__dlpack__`, such as PyTorch's. On a GPU it has a Cuda type."""
     import numpy as np
 
     if not hasattr(type(source), "__dlpack__"):
         raise TorchTypeError(f"expected an object with __dlpack__, got {type_of(source)}", function="from_dlpack")
     try:
+        if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED):
+            return _from_gpu(source)
         return from_numpy(np.from_dlpack(source))
     except TorchError as error:
         error.function = "from_dlpack"
@@ -91,12 +125,20 @@ def from_dlpack(source: Any) -> torch.Tensor:
 
 @method_of(Tensor, Storage)
 def __dlpack__(self: Tensor | Storage, **options: Any) -> Any:
-    return __array__(self).__dlpack__(**options)
+    if self._kind.memory is None:
+        return __array__(self).__dlpack__(**options)
+    from torchlegacy._cuda import exchange
+
+    return exchange.to_dlpack(_as_tensor(self), **options)
 
 
 @method_of(Tensor, Storage)
 def __dlpack_device__(self: Tensor | Storage) -> tuple[int, int]:
-    return _DLPACK_CPU
+    if self._kind.memory is None:
+        return _HOST, 0
+    from torchlegacy._cuda import exchange
+
+    return _CUDA, exchange.device_number(_as_tensor(self))
 
 
 @method_of(Tensor, Storage)

@@ -10,10 +10,11 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import decode, encode
 from torchlegacy._kernels.classes import KINDS, Storage, Tensor
-from torchlegacy._kernels.storage import new_storage, resize_storage
+from torchlegacy._kernels.storage import new_storage
 from torchlegacy.t7 import reader, writer
 from torchlegacy.t7.loading import check_options
 from torchlegacy.t7.saving import write_to
+from torchlegacy.TH._storages import assign, host_elements
 from torchlegacy.torch._declare import NAMESPACE, method_of, publish
 
 for _definition in (t7.File, t7.DiskFile, t7.MemoryFile, t7.PipeFile, t7.load, t7.save):
@@ -57,7 +58,7 @@ def deserializeFromStorage(storage: Any, mode: str | None = None) -> Any:
     """The object in a storage that `serializeToStorage` made."""
     if not isinstance(storage, Storage) or storage._kind.itemsize != 1:
         raise TorchTypeError(f"expected a CharStorage, got {type_of(storage)}", function="deserializeFromStorage")
-    return t7.load(io.BytesIO(memoryview(storage)), mode)
+    return t7.load(io.BytesIO(host_elements(storage)), mode)
 
 
 def checked_file(file: Any, function: str) -> Any:
@@ -80,10 +81,7 @@ def _read_tensor(tensor: Tensor, file: t7.File) -> None:
 
 def _read_storage(storage: Storage, file: t7.File) -> None:
     # By way of another, so that a file that ends early leaves this one as it was.
-    content = reader.read_storage_payload(file._codec, new_storage(storage._kind, 0))
-    resize_storage(storage, len(content))
-    if len(content):
-        memoryview(storage).cast("B")[:] = memoryview(content).cast("B")
+    assign(storage, reader.read_storage_payload(file._codec, new_storage(storage._kind.host, 0)))
 
 
 @method_of(Tensor, Storage)

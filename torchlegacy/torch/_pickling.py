@@ -12,7 +12,7 @@ from typing import Any
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Storage, Tensor
-from torchlegacy._kernels.storage import resize_storage
+from torchlegacy.TH._storages import assign, host_elements, set_bytes
 from torchlegacy.torch._declare import method_of
 
 
@@ -40,30 +40,22 @@ def __reduce_ex__(self: Storage, protocol: int) -> Any:
 
     if not len(self):
         return type(self), ()
-    content = _little_endian(self, memoryview(self).cast("B"))
+    content = _little_endian(self, host_elements(self).cast("B"))
     return type(self), (), PickleBuffer(content) if protocol >= 5 else bytes(content)
-
-
-def _set_bytes(storage: Storage, content: Any) -> None:
-    source = memoryview(content).cast("B")
-    length, rest = divmod(len(source), storage._kind.itemsize)
-    if rest:
-        raise TorchValueError(f"{len(source)} bytes are not a whole number of {storage._kind.name} elements")
-    resize_storage(storage, length)
-    memoryview(storage).cast("B")[:] = source
 
 
 @method_of(Storage)
 def __setstate__(self: Storage, content: Any) -> None:
+    source = memoryview(_little_endian(self, content)).cast("B")
+    if len(source) % self._kind.itemsize:
+        raise TorchValueError(f"{len(source)} bytes are not a whole number of {self._kind.name} elements")
     # A copy even of a protocol 5 buffer: a storage on borrowed memory could not grow.
-    _set_bytes(self, _little_endian(self, content))
+    set_bytes(self, source)
 
 
 @method_of(Storage)
 def __copy__(self: Storage) -> Storage:
-    copy = type(self)()
-    if len(self):
-        _set_bytes(copy, self)
+    copy: Storage = assign(type(self)(), self)
     return copy
 
 

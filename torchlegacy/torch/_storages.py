@@ -14,6 +14,7 @@ from torchlegacy._kernels.classes import KINDS, Storage, Tensor
 from torchlegacy._kernels.storage import new_storage, resize_storage, share_part
 from torchlegacy.t7.mapping import map_file
 from torchlegacy.TH._pointwise import copy, fill
+from torchlegacy.TH._storages import host_elements, set_bytes
 from torchlegacy.torch._declare import declare_method, declare_storage_method, ignore_surplus
 
 _LONG = KINDS["Long"]
@@ -38,10 +39,7 @@ def _view(storage: Storage, source: Storage, start: int, size: int | None) -> No
 def _set_text(storage: Storage, text: str | bytes) -> None:
     if not isinstance(text, str | bytes):
         raise TorchTypeError(f"expected a string, got {type(text).__name__}")
-    data = encode(text) if isinstance(text, str) else text
-    resize_storage(storage, len(data))
-    if data:
-        memoryview(storage).cast("B")[:] = data
+    set_bytes(storage, encode(text) if isinstance(text, str) else text)
 
 
 declare_storage_method(
@@ -78,7 +76,7 @@ declare_storage_method(
 declare_storage_method(
     "string",
     "The bytes as a string; or, given a string, becomes its bytes.",
-    Form("x: Storage", lambda x: decode(memoryview(x)), ("Byte", "Char"), "str"),
+    Form("x: Storage", lambda x: decode(host_elements(x)), ("Byte", "Char"), "str"),
     Form("x!: Storage, text: any", _set_text, ("Byte", "Char")),
 )
 for _owner in (Tensor, Storage):

@@ -1,0 +1,62 @@
+"""Sharing the GPU's memory with CuPy, and through it with any user of DLPack."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import cupy
+import numpy as np
+
+from torchlegacy._cuda import memory
+from torchlegacy._cuda.failures import reporting
+from torchlegacy._kernels.tensor import TensorBase
+
+_LEGACY_STREAM = 1
+# A user of the array interface holds only the object that it was given, which may be resized or set to other memory.
+_lent: weakref.WeakKeyDictionary[Any, set[object]] = weakref.WeakKeyDictionary()
+
+
+def device_number(x: TensorBase) -> int:
+    """As CUDA counts."""
+    return (x._device or memory.current_device()) - 1
+
+
+def _byte_strides(x: TensorBase) -> tuple[int, ...]:
+    return tuple(stride * x._kind.itemsize for stride in x._strides)
+
+
+@reporting
+def array_interface(x: TensorBase, holder: object) -> dict[str, Any]:
+    """The memory lasts as long as the holder."""
+    if x._storage is not None:
+        _lent.setdefault(holder, set()).add(x._storage._block)
+    return {
+        "version": 3,
+        "shape": x._shape or (0,),
+        "typestr": np.dtype(x._kind.format).str,
+        "strides": None if x._contiguous else _byte_strides(x),
+        "data": (x._address if x._count else 0, False),
+        "stream": cupy.cuda.get_current_stream(device_number(x)).ptr or _LEGACY_STREAM,
+    }
+
+
+def as_cupy(x: TensorBase) -> Any:
+    """An array on the tensor's memory, which it keeps alive."""
+    if x._storage is None or not x._count:
+        return cupy.ndarray((0,), x._kind.format)
+    span = cupy.cuda.UnownedMemory(x._address, x._extent * x._kind.itemsize, x._storage._block, device_number(x))
+    return cupy.ndarray(x._shape, x._kind.format, cupy.cuda.MemoryPointer(span, 0), _byte_strides(x))
+
+
+@reporting
+def to_dlpack(x: TensorBase, **options: Any) -> Any:
+    # CuPy makes the consumer's stream wait for the current device's.
+    with cupy.cuda.Device(device_number(x)):
+        return as_cupy(x).__dlpack__(**options)
+
+
+@reporting
+def from_dlpack(source: Any) -> Any:
+    """CuPy's array on the memory. The current stream of its device waits for what the producer has queued."""
+    return cupy.from_dlpack(source)
