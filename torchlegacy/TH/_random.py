@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import cpu, views
 from torchlegacy._kernels.classes import KINDS
+from torchlegacy._kernels.elements import Kind
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy._kernels.twister import Twister
 from torchlegacy.TH._pointwise import clone, contiguous, copy, refuse_counts
@@ -15,6 +16,11 @@ from torchlegacy.TH._pointwise import clone, contiguous, copy, refuse_counts
 WORD_VALUES = 2**32
 # How many values `random` chooses from when it is given no bounds.
 _FULL_SPANS = {"Byte": 2**8, "Char": 2**7, "Short": 2**15, "Int": 2**31, "Float": 2**24 + 1}
+
+
+def generator_for(kind: Kind, given: Twister | None = None) -> Any:
+    """What a kernel on this kind draws from. None is the CPU's default stream; cutorch gives its kinds their own."""
+    return given if given is not None or kind.generator is None else kind.generator()
 
 
 def _check(distribution: str, a: float, b: float) -> None:
@@ -40,7 +46,7 @@ def fill(distribution: str, x: TensorBase, generator: Twister | None, a: float, 
     if distribution not in ("bernoulli", "geometric"):
         a, b = x._kind.cast(a), x._kind.cast(b)
     _check(distribution, a, b)
-    x._kind.kernels.distributions.fill(x, distribution, generator, a, b)
+    x._kind.kernels.distributions.fill(x, distribution, generator_for(x._kind, generator), a, b)
 
 
 def bernoulli_each(x: TensorBase, generator: Twister | None, chances: TensorBase) -> None:
@@ -48,7 +54,7 @@ def bernoulli_each(x: TensorBase, generator: Twister | None, chances: TensorBase
         refuse_counts(x, chances)
     if (outlier := chances._kind.kernels.distributions.improbable(chances)) is not None:
         _check("bernoulli", outlier, 0)
-    x._kind.kernels.distributions.fill_by_chance(x, generator, chances)
+    x._kind.kernels.distributions.fill_by_chance(x, generator_for(x._kind, generator), chances)
 
 
 def _span(low: int, high: int) -> int:
@@ -63,12 +69,15 @@ def draw_integer(generator: Twister | None, low: int = 0, high: int = WORD_VALUE
 
 def fill_integers(x: TensorBase, generator: Twister | None, low: int = 0, high: int | None = None) -> None:
     span = _FULL_SPANS.get(x._kind.name, WORD_VALUES) if high is None else _span(low, high)
-    x._kind.kernels.distributions.fill(x, "below", generator, span, 0, low)
+    x._kind.kernels.distributions.fill(x, "below", generator_for(x._kind, generator), span, 0, low)
 
 
-def _into_indices(result: TensorBase, shape: tuple[int, ...], kernel: Callable[..., None], *arguments: Any) -> None:
-    """Runs a kernel that needs a dense LongTensor of its own, and leaves what it wrote in the result."""
-    index_kind = result._kind.index_kind
+def _into_indices(
+    result: TensorBase, shape: tuple[int, ...], kind: Kind, function: str, generator: Twister | None, *inputs: Any
+) -> None:
+    """Runs a sampling kernel, which needs a dense LongTensor of its own, and leaves what it wrote in the result."""
+    index_kind, kernel = kind.index_kind, getattr(kind.kernels.sampling, function)
+    arguments = generator_for(kind, generator), *inputs
     is_input = any(isinstance(x, TensorBase) and x._storage is result._storage for x in arguments)
     if result._kind is index_kind and not is_input and views.resize(result, shape)._contiguous:
         kernel(result, *arguments)
@@ -81,7 +90,7 @@ def _into_indices(result: TensorBase, shape: tuple[int, ...], kernel: Callable[.
 def randperm(result: TensorBase, generator: Twister | None, n: int, base: int = 0) -> None:
     if n < 1:
         raise TorchValueError(f"n must be at least 1, got {n}")
-    _into_indices(result, (n,), result._kind.kernels.sampling.permutation, generator, base)
+    _into_indices(result, (n,), result._kind, "permutation", generator, base)
 
 
 def multinomial(
@@ -96,10 +105,9 @@ def multinomial(
         raise TorchValueError(f"the number of samples must be at least 1, got {n}")
     if n > categories and not replacement:
         raise TorchValueError(f"cannot draw {n} samples from {categories} categories without replacement")
-    kernels = weights._kind.kernels.sampling
-    if hopeless := kernels.hopeless_row(weights):
+    if hopeless := weights._kind.kernels.sampling.hopeless_row(weights):
         raise TorchValueError(f"weights must have a positive sum; those of row {hopeless[0] + base} have {hopeless[1]}")
-    _into_indices(result, (*rows, n), kernels.multinomial, generator, weights, replacement, base)
+    _into_indices(result, (*rows, n), weights._kind, "multinomial", generator, weights, replacement, base)
 
 
 def alias_setup(weights: TensorBase, aliases: TensorBase, chances: TensorBase, base: int = 0) -> None:
@@ -117,5 +125,7 @@ def alias_draw(
         raise TorchValueError(
             f"expected the tables of multinomialAliasSetup, got sizes {size_text(aliases)} and {size_text(chances)}"
         )
-    kernel = chances._kind.kernels.sampling.alias_draw
-    _into_indices(result, result._shape, kernel, generator, contiguous(aliases), contiguous(chances), base)
+    if aliases._kind is not chances._kind.index_kind:
+        raise TorchTypeError(f"the tables must be on one device, got a {type_of(aliases)} and a {type_of(chances)}")
+    tables = contiguous(aliases), contiguous(chances)
+    _into_indices(result, result._shape, chances._kind, "alias_draw", generator, *tables, base)

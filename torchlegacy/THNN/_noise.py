@@ -9,6 +9,7 @@ from torchlegacy._base.registry import type_of
 from torchlegacy._base.signatures import FLOAT_TYPES
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.TH._random import generator_for
 
 
 def draw_mask(mask: TensorBase, shape: Sequence[int], chance: float, rescales: bool) -> None:
@@ -21,4 +22,5 @@ def draw_mask(mask: TensorBase, shape: Sequence[int], chance: float, rescales: b
     if not mask._contiguous:
         views.set_storage(mask, None, 0, ())
     divisor = kind.cast(chance)
-    kind.kernels.noise.mask(views.resize(mask, shape), None, chance, 1 / divisor if rescales and divisor else 1)
+    factor = 1 / divisor if rescales and divisor else 1
+    kind.kernels.noise.mask(views.resize(mask, shape), generator_for(kind), chance, factor)

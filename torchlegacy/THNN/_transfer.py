@@ -11,6 +11,7 @@ from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy._kernels.twister import Twister
 from torchlegacy.TH._elementwise import cmul
 from torchlegacy.TH._pointwise import Pointwise
+from torchlegacy.TH._random import generator_for
 from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN._checks import check_count, check_shape
 from torchlegacy.THNN._declare import declare
@@ -109,7 +110,7 @@ def _random_leaky_output(
     if not training:
         _leaky_output(x, output, (low + high) / 2, in_place)
         return
-    x._kind.kernels.noise.slopes(views.resize_as(noise, x), x, generator, low, high)
+    x._kind.kernels.noise.slopes(views.resize_as(noise, x), x, generator_for(x._kind, generator), low, high)
     if in_place:
         views.set_to(output, cmul(x, x, noise))
     else:

@@ -21,6 +21,7 @@ class Kind:
     memory: DeviceMemory | None
     host: Kind
     family: tuple[Kind, ...]
+    #: Gives the default generator of a Cuda kind.
     generator: Any
     tensor_type: type[Any]
     storage_type: type[Any]

@@ -61,7 +61,8 @@ def _new_samples(distribution: str, result: Tensor, generator: Generator | None,
 
 def _alias_tables(state: Table) -> tuple[Tensor, Tensor]:
     aliases, chances = state[1], state[2]
-    if not (type_of(aliases) == "torch.LongTensor" and isinstance(chances, Tensor) and chances._kind.floating):
+    is_long = isinstance(aliases, Tensor) and aliases._kind.name == "Long"
+    if not (is_long and isinstance(chances, Tensor) and chances._kind.floating):
         raise TorchTypeError(
             f"a state holds a LongTensor and a Float or Double tensor, got {type_of(aliases)} and {type_of(chances)}"
         )
@@ -70,9 +71,8 @@ def _alias_tables(state: Table) -> tuple[Tensor, Tensor]:
 
 def _alias_setup(probabilities: Tensor, given: Any) -> Table:
     state = Table() if given is None else as_table(given)
-    aliases, chances = (
-        _alias_tables(state) if len(state) else (views.empty(KINDS["Long"]), views.empty(probabilities._kind))
-    )
+    kind = probabilities._kind
+    aliases, chances = _alias_tables(state) if len(state) else (views.empty(kind.index_kind), views.empty(kind))
     random.alias_setup(probabilities, aliases, chances, base=1)
     state[1], state[2] = aliases, chances
     return state
