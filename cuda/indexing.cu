@@ -37,8 +37,7 @@ __global__ void write_in_turn(Slices<T> table, Slices<const T> source, Slices<co
         const Long* named = indices.start(slice);
         EACH(i, 0, indices.length, 1) {
             T& entry = table.at(entries, position(indices.at(named, i), base, table.length));
-            if constexpr (same<T, Half>) entry = source.at(terms, i);
-            else entry = adds ? T(entry + source.at(terms, i)) : source.at(terms, i);
+            entry = adds ? T(entry + source.at(terms, i)) : source.at(terms, i);
         }
     }
 }
@@ -58,7 +57,7 @@ __global__ void write_groups(Slices<T> table, Slices<const T> source, const Long
         const T* terms = source.start(slice);
         T& entry = table.at(table.start(slice), position(named[first], base, table.length));
         if (!adds) entry = terms[from[end - 1] * stride];
-        else if constexpr (!same<T, Half>) {
+        else {
             T total = entry;
 #pragma unroll 8
             for (Index i = first; i < end; i++) total += terms[from[i] * stride];

@@ -2,11 +2,6 @@
 #include "numbers.cuh"
 #include "threads.cuh"
 
-template <typename T> INLINE bool marks(T x) {
-    if constexpr (same<T, Half>) return x.bits & 0x7fff;
-    else return x != 0;
-}
-
 template <typename T>
 __global__ void count_marks(Long* counts, Long* largest, View<const T> mask, Index section_length) {
     EACH_WARP(section, (mask.count + section_length - 1) / section_length) {
@@ -16,7 +11,7 @@ __global__ void count_marks(Long* counts, Long* largest, View<const T> mask, Ind
 #pragma unroll 4
         for (Index i = begin + lane(); i < end; i += WARP) {
             const T x = mask[i];
-            count += marks(x);
+            count += x != 0;
             if constexpr (same<T, Byte>) most = Max()(most, int(x));
         }
         count = warp_reduce(count, Sum());
@@ -35,7 +30,7 @@ INLINE void each_mark(const View<const T>& mask, const Long* ends, Index section
         const Index due = ends[section];
         for (Index step = 0; step < section_length && before < due; step += WARP) {
             const Index i = section * section_length + step + lane();
-            const bool marked = i < mask.count && marks(mask[i]);
+            const bool marked = i < mask.count && mask[i] != 0;
             const unsigned votes = __ballot_sync(0xffffffffU, marked);
             const Index number = before + __popc(votes & ((1U << lane()) - 1));
             if (marked && number < due) visit(i, number);
@@ -58,8 +53,9 @@ template <typename T>
 __global__ void list_subscripts(Long* result, List<Index, 16> sizes, int ndim, Index base, View<const T> mask,
                                 const Long* ends, Index section_length) {
     each_mark(mask, ends, section_length, [&](Index i, Index number) {
-#pragma unroll 1
-        for (int dim = ndim - 1; dim >= 0; dim--) {
+#pragma unroll
+        for (int dim = MAX_DIMS - 1; dim >= 0; dim--) {
+            if (dim >= ndim) continue;  // Constant places keep the sizes off the stack.
             result[number * ndim + dim] = i % sizes[dim] + base;
             i /= sizes[dim];
         }

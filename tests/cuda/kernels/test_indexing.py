@@ -80,6 +80,7 @@ def test_what_counts_as_a_mark():
 
 def test_a_mask_that_overlaps_its_tensor_is_read_as_it_was():
     x = torch.ByteTensor(900).fill(1)
+    assert_as_on_cpu(lambda x: x.maskedSelect(x, x), torch.ByteTensor(900).random(0, 1))
     assert_as_on_cpu(lambda x: x.narrow(1, 2, 899).maskedFill(x.narrow(1, 1, 899), 0), x)
 
 

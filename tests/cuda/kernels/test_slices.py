@@ -11,7 +11,7 @@ from torchlegacy import TH, torch
 
 TYPES = st.sampled_from(NUMBERS)
 few = settings(max_examples=25)
-# By threads and by warps; in one part, in several, and in so many that their results are cut again.
+# By threads and by warps; in one part and in several.
 CUTS = [((1,), 1), ((5, 31), 2), ((3, 1025), 2), ((1100, 3), 1), ((70, 40), 1), ((1100, 33), 1), ((2, 45, 17), 2)]
 
 
@@ -46,6 +46,11 @@ def test_scans(shape, dim):
     assert_as_on_cpu(lambda r, x: torch.cumsum(r, x, dim), result_tensor(rng, shape, dtype), x)
     assert_as_on_cpu(lambda x: x.cumprod(x, dim), tensor(rng.choice([-1, 1, 3], shape)))
     assert_as_on_cpu(lambda x: x.cumsum(x, dim), tensor(rng.random(shape), "f4"), tolerance=1)
+
+
+def test_so_many_parts_that_their_results_are_cut_again():
+    x = tensor(np.random.default_rng(0).integers(0, 10**5, 1_100_000), "i4")
+    assert_as_on_cpu(lambda x: (*x.max(1), x.cumsum()), x)
 
 
 def test_a_product_stays_zero_however_large_the_later_factors():

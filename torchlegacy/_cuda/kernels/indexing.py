@@ -9,16 +9,16 @@ from torchlegacy._cuda.detour import through_cpu
 from torchlegacy._cuda.kernels import mapping
 from torchlegacy._cuda.kernels.slices import writing
 from torchlegacy._cuda.kernels.sorting import sorted_indices
-from torchlegacy._cuda.launching import ELEMENT, Kernel
+from torchlegacy._cuda.launching import NUMBER, Kernel
 from torchlegacy._kernels import cpu, views
 from torchlegacy._kernels.operands import repeats_elements
 from torchlegacy._kernels.tensor import TensorBase
 
 _find_stray = Kernel("indexing.cu", "find_stray")
-_read = Kernel("indexing.cu", "read_indexed", T=ELEMENT)
-_fill = Kernel("indexing.cu", "fill_indexed", T=ELEMENT)
-_write_in_turn = Kernel("indexing.cu", "write_in_turn", T=ELEMENT)
-_write_groups = Kernel("indexing.cu", "write_groups", T=ELEMENT)
+_read = Kernel("indexing.cu", "read_indexed", T=NUMBER)
+_fill = Kernel("indexing.cu", "fill_indexed", T=NUMBER)
+_write_in_turn = Kernel("indexing.cu", "write_in_turn", T=NUMBER)
+_write_groups = Kernel("indexing.cu", "write_groups", T=NUMBER)
 
 # With so few indices to a slice, or so many slices, a thread for each slice does without the sort.
 _FEW_INDICES, _MANY_SLICES = 32, 1 << 16

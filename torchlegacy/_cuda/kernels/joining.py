@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from torchlegacy._cuda.launching import ELEMENT, Kernel
+from torchlegacy._cuda.launching import NUMBER, Kernel
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
 
 _PARTS = 32
-_join = Kernel("joining.cu", "join", T=ELEMENT, PARTS=_PARTS)
+_join = Kernel("joining.cu", "join", T=NUMBER, PARTS=_PARTS)
 
 
 def join(result: TensorBase, tensors: list[TensorBase], rows: int) -> None:

@@ -7,15 +7,15 @@ from functools import cached_property
 from torchlegacy._cuda.detour import through_cpu
 from torchlegacy._cuda.kernels import mapping, scans
 from torchlegacy._cuda.kernels.slices import writing
-from torchlegacy._cuda.launching import ELEMENT, Kernel, ceil_div
+from torchlegacy._cuda.launching import NUMBER, Kernel, ceil_div
 from torchlegacy._kernels import cpu, views
 from torchlegacy._kernels.operands import overlap_in_part, repeats_elements
 from torchlegacy._kernels.tensor import TensorBase
 
-_count = Kernel("masks.cu", "count_marks", T=ELEMENT)
-_move = Kernel("masks.cu", "move_marked", T=ELEMENT)
-_list = Kernel("masks.cu", "list_subscripts", T=ELEMENT)
-_fill = Kernel("masks.cu", "fill_marked", T=ELEMENT)
+_count = Kernel("masks.cu", "count_marks", T=NUMBER)
+_move = Kernel("masks.cu", "move_marked", T=NUMBER)
+_list = Kernel("masks.cu", "list_subscripts", T=NUMBER)
+_fill = Kernel("masks.cu", "fill_marked", T=NUMBER)
 
 _SECTION = 512  # a multiple of the warp
 _MAX_DIMS = 16

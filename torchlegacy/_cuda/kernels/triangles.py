@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from torchlegacy._cuda.kernels.slices import writing
-from torchlegacy._cuda.launching import ELEMENT, Kernel
+from torchlegacy._cuda.launching import NUMBER, Kernel
 from torchlegacy._kernels.tensor import TensorBase
 
-_keep = Kernel("triangles.cu", "keep_triangle", T=ELEMENT)
+_keep = Kernel("triangles.cu", "keep_triangle", T=NUMBER)
 
 
 def keep(result: TensorBase, source: TensorBase, diagonal: int, upper: bool) -> None:
