@@ -49,8 +49,8 @@ def test_scans(shape, dim):
 
 
 def test_so_many_parts_that_their_results_are_cut_again():
-    x = tensor(np.random.default_rng(0).integers(0, 10**5, 1_100_000), "i4")
-    assert_as_on_cpu(lambda x: (*x.max(1), x.cumsum()), x)
+    x = tensor(np.random.default_rng(0).integers(0, 10**4, (32_800, 32)), "i4")
+    assert_as_on_cpu(lambda x: (*x.max(1), x.cumsum(1)), x)
 
 
 def test_a_product_stays_zero_however_large_the_later_factors():
