@@ -1,0 +1,44 @@
+"""What the fuzzer tries with each input. Any exception that leaves one of these functions is a fault."""
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+from torchlegacy import TorchError, lua, migrate, nn, torch
+from torchlegacy.inspection import inspect
+
+ROOT = Path(__file__).parents[2]
+_MOST_BYTES = 1 << 24
+
+
+def read_t7(data):
+    """Whatever loads must also be shown, inspected and saved."""
+    with contextlib.suppress(TorchError):
+        value = torch.load(io.BytesIO(data), max_unpacked_bytes=_MOST_BYTES)
+        with contextlib.suppress(TorchError):
+            torch.serialize(value)
+        with contextlib.suppress(TorchError):
+            inspect(io.BytesIO(data), max_unpacked_bytes=_MOST_BYTES)
+        if isinstance(value, nn.Module):
+            str(value)
+
+
+def translate(data):
+    """As `run` and as `migrate`, which knows the whole program and so infers more. Nothing is run."""
+    try:
+        migrate.compile_lua(data, "fuzzed.lua")
+    except migrate.LuaSyntaxError as error:
+        assert "Python cannot compile this (invalid" not in str(error), error
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "fuzzed.lua").write_bytes(data)
+        for finding in migrate.translate(Path(folder), lua.Library()).findings:
+            assert "Python cannot compile this (invalid" not in finding.message, finding
+
+
+#: Each target, with our own files that the fuzzer starts from.
+TARGETS = {
+    "t7": (read_t7, ["compat_tests/files/*/*.t7", "tests/recordings/*.xz"]),
+    "lua": (translate, ["compat_tests/programs/**/*.lua", "examples/*/*.lua", "tests/migrate/**/*.lua"]),
+}
