@@ -1,8 +1,9 @@
-"""What only a new process can show: imports, the environment, fork."""
+"""What only a new process can show: imports, the environment, other threads, processes and libraries."""
 
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,14 +39,21 @@ def test_fewer_threads_than_asked_for_do_all_the_work():
     assert printed_by(code, OMP_NUM_THREADS="4", OMP_THREAD_LIMIT="1") == "40000000.0"
 
 
-def test_a_forked_child_can_compute():
-    code = """
-import os
-from torchlegacy import torch
-x = torch.ones(1_000_000).add(1)
-if os.fork() == 0:
-    print(x.add(1).sum(), flush=True)
-    os._exit(0)
-os.wait()
-"""
-    assert printed_by(code, OMP_NUM_THREADS="2") == "3000000.0"
+@pytest.mark.parametrize(
+    "program",
+    [
+        ["python_threads"],
+        ["resized_while_in_use"],
+        ["processes", "fork"],
+        ["processes", "spawn"],
+        ["forked_while_a_thread_computes"],
+        ["beside", "before us"],
+        ["beside", "after us"],
+    ],
+    ids=" ".join,
+)
+def test_sharing_a_process(program):
+    command = [sys.executable, "-m", "tests.neighbours", *program]
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()

@@ -40,5 +40,5 @@ def translate(data):
 #: Each target, with our own files that the fuzzer starts from.
 TARGETS = {
     "t7": (read_t7, ["compat_tests/files/*/*.t7", "tests/recordings/*.xz"]),
-    "lua": (translate, ["compat_tests/programs/**/*.lua", "examples/*/*.lua", "tests/migrate/**/*.lua"]),
+    "lua": (translate, ["compat_tests/programs/**/*.lua", "examples/*/*.lua"]),
 }

@@ -5,6 +5,7 @@ Its BLAS's own threads would keep spinning on the cores that our kernels need ne
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -48,6 +49,20 @@ class _OneThread:
         self._lock = threading.Lock()
         self._users = 0
         self._before: list[tuple[Callable[[int], object], int]] = []
+        os.register_at_fork(
+            before=self._lock.acquire, after_in_parent=self._lock.release, after_in_child=self._forget_other_threads
+        )
+
+    def _forget_other_threads(self) -> None:
+        """They do not exist in a forked child, and would never leave."""
+        if self._users:
+            self._restore()
+        self._users = 0
+        self._lock.release()
+
+    def _restore(self) -> None:
+        for set_count, count in self._before:
+            set_count(count)
 
     def __enter__(self) -> None:
         with self._lock:
@@ -61,8 +76,7 @@ class _OneThread:
         with self._lock:
             self._users -= 1
             if not self._users:
-                for set_count, count in self._before:
-                    set_count(count)
+                self._restore()
 
 
 one_thread = _OneThread()

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import NoReturn
 
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
+from torchlegacy._base.pipes import abandon_output
 from torchlegacy._base.spelling import printable
 from torchlegacy.cli import _compare, _convert, _doctor, _inspect, _migrate, _recorder, _running
 from torchlegacy.cli._progress import showing_progress
@@ -53,8 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = _run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        _discard_output()
-        return 128 + signal.SIGPIPE
+        return abandon_output()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (TorchError, OSError, MemoryError) as error:
@@ -70,8 +69,3 @@ def _run(arguments: Sequence[str] | None) -> int:
         return int(stop.code or 0)
     with showing_progress():
         return int(options.run(options))
-
-
-def _discard_output() -> None:
-    """Python flushes once more as it exits, and would complain again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,10 +11,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.replacing import replacing
 from torchlegacy._base.spelling import printable
 from torchlegacy.comparison._results import Comparison, LogComparison, Replay
 from torchlegacy.t7.format import system_error
-from torchlegacy.t7.saving import replacing
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 340, 56, 16, 34, 28
 # Room below the logarithmic scale for errors of 0, and above it for those that have no size.

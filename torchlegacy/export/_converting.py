@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchlegacy import t7
+from torchlegacy._base.replacing import replacing
 from torchlegacy.export import _checking
 from torchlegacy.export._checking import Check, Runner
 from torchlegacy.export._cpu import for_cpu, on_host
@@ -26,7 +27,7 @@ from torchlegacy.export._sizes import shape_text
 from torchlegacy.export._tensors import follow, named_arrays, only_model
 from torchlegacy.t7.files import checked_path
 from torchlegacy.t7.format import system_error
-from torchlegacy.t7.saving import replacing, write_to
+from torchlegacy.t7.saving import write_to
 
 Write = Callable[[Any], Any]
 

@@ -10,6 +10,7 @@ from typing import IO, NamedTuple, NoReturn, TypeAlias
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchError, TorchOSError, TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.replacing import replacing
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, default_kind
 from torchlegacy._kernels.elements import to_integer
@@ -18,7 +19,6 @@ from torchlegacy.image._colours import convert
 from torchlegacy.image._declare import checked_tensor, publish, sides_of
 from torchlegacy.t7.files import checked_path
 from torchlegacy.t7.format import system_error
-from torchlegacy.t7.saving import replacing
 from torchlegacy.TH._pointwise import clone
 from torchlegacy.torch import Tensor
 

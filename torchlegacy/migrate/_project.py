@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchOSError, TorchValueError
+from torchlegacy._base.replacing import replacing
 from torchlegacy.migrate._findings import Finding, LuaSyntaxError
 from torchlegacy.migrate._inference import Inference
 from torchlegacy.migrate._nodes import Function
@@ -40,8 +41,8 @@ class Migration(NamedTuple):
                 kept.append(Finding(file, 1, f"{target} exists; use --force to overwrite it, or -o", 1))
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.unlink(missing_ok=True)  # a link must not lead the text elsewhere
-            target.write_text(text, encoding="utf-8")
+            with replacing(str(target), follows_link=False) as stream:  # A link must not lead the text elsewhere.
+                stream.write(text.encode())
         return kept
 
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import errno
 import io
 import os
-import stat
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 from torchlegacy._base.errors import TorchError, TorchTypeError
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.replacing import replacing
 from torchlegacy.t7.files import File, checked_path
 from torchlegacy.t7.format import Dialect, system_error
 from torchlegacy.t7.loading import check_options, is_file_object
@@ -46,33 +43,3 @@ def write_to(stream: Any, value: Any, mode: str | None, referenced: bool = True)
     file = File(stream, "w", Dialect(binary=mode != "ascii")).referenced(referenced)
     file.writeObject(value)
     return file
-
-
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[Any]:
-    """A stream whose content takes the place of the file once it is complete."""
-    try:
-        old = os.stat(path)
-    except FileNotFoundError:
-        old = None
-    if (old and not stat.S_ISREG(old.st_mode)) or path.endswith(os.sep):
-        with open(path, "wb") as stream:  # A device or a pipe must stay what it is.
-            yield stream
-        return
-    if old and not os.access(path, os.W_OK):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.t7.part")
-    try:
-        with open(draft, "xb") as stream:
-            if old:
-                os.chmod(draft, stat.S_IMODE(old.st_mode))
-            yield stream
-            if old:  # The old content must not go before the new has reached the disk.
-                stream.flush()
-                os.fsync(stream.fileno())
-        os.replace(draft, target)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise

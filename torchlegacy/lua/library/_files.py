@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from torchlegacy._base.pipes import abandon_output
 from torchlegacy._base.spelling import decode, encode, parse_number
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua.library._arguments import (
@@ -109,7 +110,7 @@ class File:
         try:
             self._put(text)
         except OSError as error:
-            return failure(error)
+            return self._failure_to_write(error)
         return (
             self.flush() and self if self._buffering == "no" or (self._buffering == "line" and "\n" in text) else self
         )
@@ -124,8 +125,11 @@ class File:
         try:
             self._stream().flush()
         except OSError as error:
-            return failure(error)
+            return self._failure_to_write(error)
         return True
+
+    def _failure_to_write(self, error: OSError) -> Any:
+        return failure(error)
 
     def seek(self, origin: Any = None, offset: Any = None, *_: Any) -> Any:
         stream = self._stream()
@@ -204,6 +208,12 @@ class StandardStream(File):
             stream.buffer.write(encode(text))
             if stream.line_buffering:
                 stream.flush()
+
+    def _failure_to_write(self, error: OSError) -> Any:
+        if isinstance(error, BrokenPipeError):
+            # No script checks what `print` returns, so it would go on for ever where `th` was ended by the signal.
+            raise SystemExit(abandon_output())
+        return failure(error)
 
     def setvbuf(self, mode: Any = None, *_: Any) -> Any:
         answer = super().setvbuf(mode)
