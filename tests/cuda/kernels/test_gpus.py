@@ -1,0 +1,106 @@
+"""What cutorch asks of CuPy, and the memory that the two share."""
+
+import cupy
+import numpy as np
+import pytest
+
+from torchlegacy import TorchError, cutorch, torch
+from torchlegacy._cuda import exchange, gpus
+
+LAST = cutorch.getDeviceCount()
+
+
+@pytest.fixture
+def stream():
+    cutorch.reserveStreams(2)
+    cutorch.setStream(1)
+    yield cupy.cuda.get_current_stream()
+    cutorch.synchronizeAll()
+    cutorch.setDefaultStream()
+
+
+def test_a_stream_is_chosen_on_every_device(stream):
+    handles = {cupy.cuda.get_current_stream(device).ptr for device in range(LAST)}
+    assert len(handles - {0}) == LAST
+    assert torch.CudaTensor(1).__cuda_array_interface__["stream"] == stream.ptr
+    cutorch.setDefaultStream()
+    assert {cupy.cuda.get_current_stream(device).ptr for device in range(LAST)} == {0}
+
+
+def test_the_right_streams_wait(stream, monkeypatch):
+    waits, record = [], gpus.record_event
+    monkeypatch.setattr(gpus, "record_event", lambda on: (record(on), cutorch.getDevice(), on.ptr))
+    monkeypatch.setattr(gpus, "await_event", lambda on, event: waits.append((cutorch.getDevice(), on.ptr, *event[1:])))
+    cutorch.streamWaitForMultiDevice(1, 1, {LAST: [0]})
+    assert waits == [(1, stream.ptr, LAST, 0)]
+    waits.clear()
+    cutorch.streamBarrier([0, 1])
+    assert {(1, 0, 1, stream.ptr), (1, stream.ptr, 1, 0)} <= set(waits)
+    monkeypatch.undo()
+    cutorch.streamBarrierMultiDevice({1: [0, 2], LAST: [1]})
+
+
+def test_the_array_interface():
+    x = torch.CudaLongTensor(4, 6).fill(3)
+    address = x.data(True)
+    expected = {"version": 3, "shape": (4, 6), "typestr": "<i8", "strides": None, "data": (address, False), "stream": 1}
+    assert x.__cuda_array_interface__ == expected
+    assert x.t()[2].__cuda_array_interface__ == expected | {
+        "shape": (4,),
+        "strides": (48,),
+        "data": (address + 8, False),
+    }
+    assert x.storage().__cuda_array_interface__ == expected | {"shape": (24,)}
+    assert x.new().__cuda_array_interface__ == expected | {"shape": (0,), "data": (0, False)}
+    x.resize(10_000)
+    assert address not in [each.data(True) for each in [x.new(4, 6) for _ in range(20)]]
+
+
+def test_cupy_keeps_the_device():
+    x = cutorch.withDevice(LAST, lambda: torch.CudaTensor([[1, 2], [3, 4]]).t())
+    array = cupy.from_dlpack(x)
+    assert (array.data.ptr, array.data.device_id, array.strides, array.dtype) == (x.data(True), LAST - 1, (4, 8), "f")
+    back = torch.from_dlpack(array)
+    assert (back.getDevice(), np.asarray(back).tolist()) == (LAST, [[1, 3], [2, 4]])
+
+
+def test_arrays_that_no_tensor_can_view():
+    x = torch.CudaIntTensor([1, 2, 3, 4])
+    second = exchange.as_cupy(x[[2, 4]]).data
+    assert list(torch.from_dlpack(cupy.ndarray((), "i", second))) == [2]
+    assert torch.from_dlpack(cupy.ndarray((2,), "?", second)).type() == "torch.CudaByteTensor"
+    with pytest.raises(TorchError, match="from_dlpack: the array has negative strides"):
+        torch.from_dlpack(cupy.ndarray((2,), "i", second, (-4,)))
+    with pytest.raises(TorchError, match="no tensor type holds complex64"):
+        torch.from_dlpack(cupy.ndarray((1,), "F"))
+
+
+def test_peer_access():
+    assert cutorch.getPeerToPeerAccess(1, 1)
+    for peer in range(2, LAST + 1):
+        possible = cutorch.getPeerToPeerAccess(1, peer)
+        for allowed in (True, False, False, True):
+            cutorch.setPeerToPeerAccess(1, peer, allowed)
+            assert cutorch.getPeerToPeerAccess(1, peer) == (allowed and possible)
+        with pytest.raises(TorchError, match=f"on GPU {peer}, but the current one is 1"):
+            cutorch.withDevice(peer, lambda: torch.CudaTensor(3)).fill(1)
+
+
+def test_a_pinned_tensor_stays_pinned(monkeypatch):
+    sizes, allocate = [], cupy.cuda.alloc_pinned_memory
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", lambda size: sizes.append(size) or allocate(size))
+    cutorch.createCudaHostTensor().resize(10).resize(2, 50)
+    assert sizes == [40, 400]
+
+
+@pytest.mark.parametrize(("status", "message"), [(700, "lost to this process"), (2, "out of memory"), (1, "reports")])
+def test_errors_of_cuda_become_ours(status, message, monkeypatch):
+    def fail(*arguments):
+        raise cupy.cuda.runtime.CUDARuntimeError(status)
+
+    x = torch.CudaTensor(3)
+    for name in ("deviceSynchronize", "memcpyAsync", "getDevice"):
+        monkeypatch.setattr(cupy.cuda.runtime, name, fail)
+    for action in (cutorch.synchronize, x.float, x.zero, lambda: x[1]):
+        with pytest.raises(TorchError, match=message):
+            action()

@@ -1,0 +1,130 @@
+"""How a new process chooses the device of the Cuda types, and what it does before it has."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cupy
+import pytest
+
+from torchlegacy import TorchError
+from torchlegacy._cuda import choice, compiler
+
+WITHOUT_CUPY = "import sys; sys.modules['cupy'] = None\n"
+
+
+def run(code, device, folder=None):
+    environment = os.environ | {"TORCHLEGACY_DEVICE": device}
+    command = [sys.executable, "-c", code, str(folder)]
+    done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_auto_without_a_gpu_gives_one_notice():
+    code = (
+        "from torchlegacy import torch; x = torch.ones(2).cuda()\nfrom torchlegacy import cunn; print(x.add(x).sum())"
+    )
+    done = run(WITHOUT_CUPY + code, "")
+    (notice,) = done.stderr.splitlines()
+    assert "run on the CPU, since CuPy is not installed" in notice
+    assert done.stdout == "4.0\n"
+
+
+def test_cuda_without_a_gpu_fails_each_time():
+    code = """
+from torchlegacy import TorchError, torch
+for _ in range(2):
+    try:
+        torch.ones(2).cuda()
+    except TorchError as error:
+        print(error)
+"""
+    first, second = run(WITHOUT_CUPY + code, "cuda").stdout.splitlines()
+    assert first == second
+    assert "the device is set to cuda, but CuPy is not installed; install it with `pip install" in first
+
+
+def test_the_cpu_as_the_device_and_files_without_cutorch(tmp_path):
+    saving = """
+import pickle, sys
+from torchlegacy import TorchError, cudnn, cunn, cutorch, nn, torch
+cutorch.manualSeed(3); torch.manualSeed(3)
+assert list(torch.CudaTensor(5).normal()) == list(torch.FloatTensor(5).normal())
+x = torch.CudaTensor([1, 2])
+torch.save(sys.argv[1] + "/model.t7", [cudnn.SpatialConvolution(1, 1, 1, 1).cuda(), x.cudaHalf(), x.cudaLong()])
+open(sys.argv[1] + "/x.pickle", "wb").write(pickle.dumps(x))
+assert "cupy" not in sys.modules
+class OnGpu:
+    __dlpack__, __dlpack_device__ = None, lambda self: (2, 0)
+for refused in (lambda: cutorch.setDevice(2), lambda: torch.from_dlpack(OnGpu())):
+    try:
+        refused()
+    except TorchError as error:
+        print(error)
+"""
+    done = run(saving, "cpu", tmp_path)
+    assert not done.stderr
+    assert done.stdout.splitlines() == [
+        "setDevice: there is no device 2; expected only device 1 (the Cuda types run on the CPU)",
+        "from_dlpack: this memory is on a GPU, but the Cuda types run on the CPU; copy it to the host first",
+    ]
+    loading = """
+import os, pickle, sys
+from torchlegacy import cudnn, nn, torch
+def show():
+    layer, *tensors = torch.load(sys.argv[1] + "/model.t7")
+    print(layer.type(), *[x.type() for x in (layer.weight, *tensors)])
+show()
+assert not {"cupy", "torchlegacy.cutorch"} & set(sys.modules) and not hasattr(torch, "CudaTensor")
+os.environ["TORCHLEGACY_DEVICE"] = "cpu"
+assert list(pickle.load(open(sys.argv[1] + "/x.pickle", "rb"))) == [1, 2]
+show()
+"""
+    assert run(loading, "cuda", tmp_path).stdout.splitlines() == [
+        "torch.FloatTensor torch.FloatTensor torch.HalfTensor torch.LongTensor",
+        "torch.CudaTensor torch.CudaTensor torch.CudaHalfTensor torch.CudaLongTensor",
+    ]
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Makes CuPy see a GPU."""
+    monkeypatch.setenv("TORCHLEGACY_DEVICE", "cuda")
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", lambda: 1)
+    monkeypatch.setattr(cupy.cuda, "alloc", lambda size: None)
+    monkeypatch.setattr(cupy.cuda, "Device", type("Device", (), {"compute_capability": "90"}))
+
+
+def failing(error):
+    def fail(*arguments):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "replacement", "message"),
+    [
+        (cupy.cuda.runtime, "getDeviceCount", failing(cupy.cuda.runtime.CUDARuntimeError(35)), "driver is missing"),
+        (cupy.cuda, "alloc", failing(cupy.cuda.runtime.CUDARuntimeError(2)), "no free memory"),
+        (cupy.cuda, "alloc", failing(cupy.cuda.memory.OutOfMemoryError(1, 0)), "no free memory"),
+        (cupy.cuda, "Device", type("Device", (), {"compute_capability": "35"}), "compute capability"),
+        (compiler, "_nvrtc", failing(OSError()), "cannot find CUDA's compiler"),
+    ],
+)
+def test_each_missing_thing_is_named(owner, name, replacement, message, gpu, monkeypatch, capsys):
+    assert choice.chooses_gpu()
+    monkeypatch.setattr(owner, name, replacement)
+    with pytest.raises(TorchError, match=message):
+        choice.chooses_gpu()
+    monkeypatch.setenv("TORCHLEGACY_DEVICE", "auto")
+    assert not choice.chooses_gpu()
+    assert message in capsys.readouterr().err
+
+
+def test_an_unknown_device(monkeypatch):
+    monkeypatch.setenv("TORCHLEGACY_DEVICE", "gpu")
+    with pytest.raises(TorchError, match="expected auto, cuda or cpu"):
+        choice.chooses_gpu()
