@@ -74,7 +74,7 @@ LAYERS = [
 
 def _program(name: str, stem: str, pytorch_stem: str = "") -> Row:
     python = "from benchmarks.programs.{}_{} import prepare\nstep = prepare()\nstep()"
-    lua = f"local step = require('programs.{stem}_torch7')()\nstep()"
+    lua = f"local step = require('benchmarks.programs.{stem}_torch7')()\nstep()"
     pytorch = python.format(pytorch_stem or stem, "pytorch")
     return Row("training", name, {}, python.format(stem, "torchlegacy"), lua, pytorch)
 
