@@ -4,7 +4,7 @@ BIN := .venv/bin
 DEMO := build/demo
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: build demo test lint sanitize wheel-check benchmark gpu-check reference clean
+.PHONY: build demo test lint sanitize wheel-check fuzz benchmark gpu-check reference clean
 
 build: .venv/installed
 	@$(BIN)/python setup.py --quiet build_ext --inplace
@@ -36,6 +36,10 @@ wheel-check: .venv/with-test
 	$(PYTHON) -m venv build/wheel/venv
 	build/wheel/venv/bin/pip install --quiet --disable-pip-version-check build/wheel/*.whl
 	build/wheel/venv/bin/python tests/installed.py
+
+fuzz: build .venv/with-fuzz
+	$(BIN)/python -m tests.fuzz t7
+	$(BIN)/python -m tests.fuzz lua
 
 benchmark: build .venv/with-test
 	$(BIN)/python -m benchmarks

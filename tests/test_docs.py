@@ -1,0 +1,73 @@
+"""Runs the examples in the README and the guides, and follows the links."""
+
+import lzma
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from torchlegacy import Table, nn, torch
+
+ROOT = Path(__file__).parents[1]
+DIGITS = ROOT / "examples" / "digits"
+GUIDES = ["README.md", *(f"docs/{name}.md" for name in ("migrating", "porting", "compare", "files", "convert", "gpu"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+# These install the package or need Torch7. What `th` would have written is provided.
+NOT_RUN = ("pip ", "make ", "th ")
+
+
+def provide_files(folder):
+    """What the guides take for the reader's own files."""
+    for name in ("examples/digits", "my-project"):
+        (folder / name).mkdir(parents=True)
+        for file in ("train.lua", "digits.t7", "recorded.t7"):
+            shutil.copy(DIGITS / file, folder / name)
+    for name in ("recorded.t7", "run.t7"):
+        shutil.copy(DIGITS / "recorded.t7", folder / name)
+    model = nn.Sequential().add(nn.SpatialConvolution(3, 2, 8, 8, 8, 8)).add(nn.ReLU())
+    torch.save(folder / "model.t7", model)
+    torch.save(folder / "checkpoint.t7", Table(model=model, epoch=3))
+    (folder / "recording.t7").write_bytes(lzma.decompress((ROOT / "tests/recordings/training.t7.xz").read_bytes()))
+    (folder / "old.log").write_text("loss 0.5, took 9 s\n")
+    (folder / "train.py").write_text("print('loss 0.5, took 1 s')")
+
+
+def script_of(page):
+    """The page's examples in their order, as one shell script."""
+    python = shlex.quote(sys.executable)
+    lines = [f'python() {{ {python} "$@"; }}', 'torchlegacy() { python -m torchlegacy "$@"; }']
+    for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+        if language == "python":
+            lines.append(f"python -c {shlex.quote(code)}")
+        else:
+            lines += [line for line in code.splitlines() if not line.startswith(NOT_RUN)]
+    assert len(lines) > 2
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("guide", GUIDES)
+def test_the_examples_run(guide, tmp_path):
+    provide_files(tmp_path)
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(tmp_path), "TORCHLEGACY_DEVICE": "cpu"}
+    command = ["sh", "-exc", script_of(ROOT / guide)]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-2000:]
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
