@@ -8,13 +8,15 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import cupy
 import pytest
 
 from tests.cuda.declared import batches
 from torchlegacy import TorchError
-from torchlegacy._cuda import compiler, launching, sources
+from torchlegacy._cuda import compiler, exchange, launching, sources
+from torchlegacy._kernels.classes import KINDS
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = "fold.cu", "fold_totals<Float, Sum>"
@@ -85,6 +87,22 @@ def test_gpus_that_the_compiler_does_not_know():
     assert compiler.target_for(990).startswith("compute_")
     with pytest.raises(TorchError, match=r"compute capability 7\.5, not 3\.5"):
         compiler.target_for(35)
+
+
+def test_cupy_takes_our_description_of_a_tensor():
+    x = SimpleNamespace(
+        _kind=KINDS["Long"], _shape=(2, 3), _strides=(0, 2), _count=6, _extent=5, _address=512, _device=2
+    )
+    x._storage = SimpleNamespace(_block=object())
+    array = exchange.as_cupy(x)
+    assert (array.shape, array.strides, array.dtype, array.data.ptr, array.data.device_id) == (
+        (2, 3),
+        (0, 16),
+        "q",
+        512,
+        1,
+    )
+    assert array.data.mem._owner is x._storage._block
 
 
 def names_used_of_cupy():

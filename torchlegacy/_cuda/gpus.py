@@ -37,7 +37,8 @@ def versions() -> tuple[int, int]:
 @reporting
 def properties() -> dict[str, Any]:
     found = runtime.getDeviceProperties(current() - 1)
-    return {**found, "name": found["name"].decode(errors="replace")}
+    pitch = runtime.deviceGetAttribute(runtime.cudaDevAttrMaxPitch, current() - 1)
+    return {**found, "name": found["name"].decode(errors="replace"), "memPitch": pitch}
 
 
 @reporting

@@ -25,9 +25,22 @@ def allocate(size: int) -> tuple[object, int, int]:
     return memory, memory.ptr, memory.device_id + 1
 
 
+def _holder_of(address: int) -> cupy.cuda.Device:
+    """The work that a copy must follow is queued on the device that has the memory, which need not be the current."""
+    return cupy.cuda.Device(runtime.pointerGetAttributes(address).device)
+
+
 @reporting
 def copy(target: int, source: int, size: int) -> None:
+    """To the current device. A copy from another has finished when this returns."""
+    holder = _holder_of(source)
+    crosses = holder.id != runtime.getDevice()
+    if crosses:
+        with holder:
+            wait()
     runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr)
+    if crosses:
+        wait()
 
 
 @reporting
@@ -38,10 +51,12 @@ def wait() -> None:
 @reporting
 def upload(target: int, source: int, size: int) -> None:
     """CUDA has read ordinary memory when this returns. Pinned memory must stay as it is until `wait`."""
-    runtime.memcpyAsync(target, source, size, runtime.memcpyHostToDevice, cupy.cuda.get_current_stream().ptr)
+    with _holder_of(target):
+        runtime.memcpyAsync(target, source, size, runtime.memcpyHostToDevice, cupy.cuda.get_current_stream().ptr)
 
 
 @reporting
 def download(target: int, source: int, size: int) -> None:
-    runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, cupy.cuda.get_current_stream().ptr)
-    wait()
+    with _holder_of(source):
+        runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToHost, cupy.cuda.get_current_stream().ptr)
+        wait()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table
@@ -48,11 +49,11 @@ def setDevice(device: int) -> None:
     hardware.select(checked_device(device))
 
 
-@public
+@with_checked_arity  # Not `public`, which would put this name on the function's own errors.
 def withDevice(device: int, function: Callable[[], T]) -> T:
     """Calls the function with this device as the current one, and returns what it returns."""
     if not callable(function):
-        raise TorchTypeError(f"expected a function, got {type_of(function)}")
+        raise TorchTypeError(f"expected a function, got {type_of(function)}", function="withDevice")
     with on_device(checked_device(device)):
         return function()
 

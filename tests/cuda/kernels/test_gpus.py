@@ -75,6 +75,13 @@ def test_arrays_that_no_tensor_can_view():
         torch.from_dlpack(cupy.ndarray((1,), "F"))
 
 
+def test_elements_on_another_device_can_be_read_and_written():
+    x = cutorch.withDevice(LAST, lambda: torch.CudaTensor([1, 2]))
+    x[1] = 5
+    assert list(x) == list(torch.deserialize(torch.serialize(x))) == [5, 2]
+    assert (x.resize(999).getDevice(), x[1]) == (1, 5)
+
+
 def test_peer_access():
     assert cutorch.getPeerToPeerAccess(1, 1)
     for peer in range(2, LAST + 1):

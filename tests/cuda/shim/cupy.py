@@ -14,8 +14,6 @@ from tests.cuda.shim import building, memory, thrust
 DEVICE_COUNT = 2
 #: The size of each copy from a GPU to the host.
 downloads = []
-#: Each time that one stream was made to wait for another: the device and the handle of both.
-waits = []
 
 
 class _Current(threading.local):
@@ -45,6 +43,7 @@ def _set_device(number):
 def _memcpy_async(dst, src, size, kind, stream):
     direction = memory.holds(src), memory.holds(dst)
     assert direction == {1: (False, True), 2: (True, False), 3: (True, True), 4: direction}[kind]
+    assert memory.device_of(dst if direction[1] else src) == _current.device, "it would not wait for that device's work"
     if direction == (True, False):
         downloads.append(size)
     with memory.opened():
@@ -96,7 +95,8 @@ class Stream:
         return event
 
     def wait_event(self, event):
-        waits.append((self._place(), event._place))
+        self._place()
+        assert event._place, "waiting for an event that was never recorded does nothing"
 
     def synchronize(self):
         self._place()
@@ -150,8 +150,7 @@ class ndarray:
         return 2, self.data.device_id
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        if stream != -1 and (stream or 1) != (_current_stream().ptr or 1):
-            waits.append(((self.data.device_id, stream or 1), _current_stream()._place()))
+        assert self.data.device_id == _current.device, "the consumer would wait for another device's stream"
         return self
 
 
@@ -200,6 +199,9 @@ cuda.runtime = SimpleNamespace(
     getDeviceCount=lambda: DEVICE_COUNT,
     setDevice=_set_device,
     getDeviceProperties=lambda device: {"name": b"Shim %d" % device, "major": 9, "totalGlobalMem": memory.TOTAL},
+    deviceGetAttribute=lambda attribute, device: {11: 2**31 - 1}[attribute],
+    cudaDevAttrMaxPitch=11,
+    pointerGetAttributes=lambda address: SimpleNamespace(device=memory.device_of(address)),
     driverGetVersion=lambda: 13000,
     runtimeGetVersion=lambda: 12090,
     deviceSynchronize=lambda: None,

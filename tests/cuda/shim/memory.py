@@ -1,5 +1,6 @@
 """The memory of the stand-in's GPUs. The host faults on it, new blocks hold NaN, and each has guards on both sides."""
 
+import bisect
 import contextlib
 import ctypes
 import os
@@ -22,10 +23,17 @@ used = 0
 _free = defaultdict(list)
 _released = []
 _depth = 0
+# Where each block starts, in order, and the device that last took it.
+_starts, _devices = [], {}
 
 
 def holds(address):
     return START <= address < START + TOTAL
+
+
+def device_of(address):
+    assert holds(address)
+    return _devices[_starts[bisect.bisect(_starts, address) - 1]]
 
 
 @contextlib.contextmanager
@@ -62,10 +70,12 @@ class MemoryPointer:
                 if used + room > TOTAL:
                     raise MemoryError(size)
                 _free[room].append(START + used + GUARD)
+                _starts.append(START + used + GUARD)
                 used += room
                 runtime().shim_set_used(ctypes.c_size_t(min(-(-used // _HUGE_PAGE) * _HUGE_PAGE, TOTAL)))
                 runtime().shim_open(True)
             self.ptr, self.device_id, self._size, self._room = _free[room].pop(), device_id, size, room
+            _devices[self.ptr] = device_id
             ctypes.memset(self.ptr - GUARD, _POISON, size + 2 * GUARD)
 
     def __del__(self, release=_released.append):

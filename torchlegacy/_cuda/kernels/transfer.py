@@ -54,9 +54,6 @@ def _cross(target: TensorBase, source: TensorBase) -> None:
     size = source._count * source._kind.itemsize
     # The copy lets other threads run, and one of them might resize either tensor.
     blocks = [x._storage._block for x in (target, source) if x._storage]
-    if source._device and target._device:
-        with _device_of(source):
-            memory.wait()
     move = memory.download if not target._device else memory.copy if source._device else memory.upload
     with _device_of(target if target._device else source):
         move(target._address, source._address, size)
