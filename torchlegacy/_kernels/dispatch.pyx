@@ -26,9 +26,21 @@ cdef extern from *:
         type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
     }
     #define tl_tuple_items(tuple) (((PyTupleObject*)(tuple))->ob_item)
+
+    /* The value of an int of one digit that is not negative; -1 for any other object. */
+    static inline Py_ssize_t tl_small_int(PyObject* value) {
+        if (!PyLong_CheckExact(value)) return -1;
+    #if PY_VERSION_HEX >= 0x030C0000
+        PyLongObject* number = (PyLongObject*)value;
+        return PyUnstable_Long_IsCompact(number) ? Py_MAX(PyUnstable_Long_CompactValue(number), -1) : -1;
+    #else
+        return Py_SIZE(value) == 1 ? (Py_ssize_t)((PyLongObject*)value)->ob_digit[0] : Py_SIZE(value) ? -1 : 0;
+    #endif
+    }
     """
     void tl_enable_vectorcall(PyTypeObject*, Py_ssize_t)
     PyObject** tl_tuple_items(tuple)
+    Py_ssize_t tl_small_int(PyObject*)
     Py_ssize_t PyVectorcall_NARGS(size_t)
     object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
     object PyMethod_New(object, object)
@@ -64,6 +76,9 @@ cdef enum Source:
 
 cdef enum:
     MAX_PARAMETERS = 32
+    READY_POSITIONS = 1024
+
+cdef tuple POSITIONS = tuple(range(READY_POSITIONS))
 
 cdef struct Slot:
     Accepts accepts
@@ -84,7 +99,8 @@ cdef class Variant:
     cdef Slot slots[MAX_PARAMETERS]
     cdef int n_slots, n_given, x_slot
     cdef unsigned int type_mask
-    cdef bint variadic, typed, names_types
+    cdef bint variadic, typed, names_types, is_plain
+    cdef int result_slot  # or -1
     cdef tuple details  # for each slot, its literal default or its options
     cdef tuple results, keyword_names, keyword_values
     cdef object target
@@ -122,6 +138,59 @@ cdef class Variant:
         self.results = tuple([position for position, parameter in enumerate(parameters) if parameter.is_result])
         self.keyword_names, self.keyword_values = tuple(form.keywords), tuple(form.keywords.values())
         self.target = form.target
+        self.result_slot = self.results[0] if self.results else -1
+        self.is_plain = len(self.results) < 2 and not form.keywords and self.slots[0].accepts == TENSOR
+        for position in range(self.n_slots):
+            slot = &self.slots[<int>position]
+            if slot.source == GIVEN:
+                self.is_plain &= slot.accepts == TENSOR or NUMBER <= slot.accepts <= DIM
+            elif slot.source == LITERAL:
+                self.is_plain &= slot.accepts == NUMBER and type(details[position]) in (int, float)
+            else:
+                # A new result is made last, so nothing can stand for it.
+                self.is_plain &= slot.accepts == TENSOR and (
+                    self.slots[slot.at].source == GIVEN if slot.source == EARLIER else position == self.result_slot
+                )
+
+    cdef inline Kind bind_plainly(self, PyObject** arguments, PyObject** values):
+        """The short way for the usual call, of sound tensors and small numbers, in which nothing can be refused.
+
+        Fills in borrowed values and returns the element type; or None, which leaves it to `fits` and `call`.
+        """
+        cdef PyObject* kind = NULL
+        cdef PyObject* value
+        cdef Slot* slot
+        cdef Py_ssize_t number
+        cdef int position
+        for position in range(self.n_slots):
+            slot = &self.slots[position]
+            if slot.source != GIVEN:
+                value = PyTuple_GET_ITEM(self.details, position)
+                values[position] = values[slot.at] if slot.source == EARLIER else value
+                continue
+            value = values[position] = arguments[slot.at]
+            if slot.accepts == TENSOR:
+                if not is_sound(value, slot.ndim) or not binds((<TensorBase>value).kind, &kind):
+                    return None
+            elif slot.accepts != NUMBER or type(<object>value) is not float:
+                number = tl_small_int(value)
+                if number < 0:
+                    return None
+                if slot.accepts >= POSITION:
+                    if not 1 <= number <= READY_POSITIONS:
+                        return None
+                    if slot.accepts == DIM and number > (<TensorBase>values[self.x_slot]).layout.ndim:
+                        return None
+                    values[position] = PyTuple_GET_ITEM(POSITIONS, number - 1)
+        return <Kind>kind if kind != NULL and self.type_mask >> (<Kind>kind).code & 1 else None
+
+    cdef inline object call_plainly(self, PyObject** values, Kind kind):
+        if self.result_slot < 0:
+            return PyObject_Vectorcall(self.target, values, self.n_slots, NULL)
+        result = new_tensor(kind) if self.slots[self.result_slot].source == NEW else <object>values[self.result_slot]
+        values[self.result_slot] = <PyObject*>result
+        PyObject_Vectorcall(self.target, values, self.n_slots, NULL)
+        return result
 
     cdef bint fits(self, PyObject** arguments, Py_ssize_t count, PyObject** kind) except -1:
         """Also finds the call's element type, unless `kind` has it already. Kinds live for ever."""
@@ -245,6 +314,14 @@ cdef inline bint binds(Kind found, PyObject** kind) noexcept:
     if kind[0] == NULL:
         kind[0] = <PyObject*>found
     return kind[0] == <PyObject*>found
+
+
+cdef inline bint is_sound(PyObject* x, int ndim) noexcept:
+    """Whether it is a tensor that fits in its storage, with so many dimensions unless that is 0."""
+    return (
+        isinstance(<object>x, TensorBase) and (not ndim or ndim == (<TensorBase>x).layout.ndim)
+        and ((<TensorBase>x).count == 0 or (<TensorBase>x).extent <= (<TensorBase>x).storage.length)
+    )
 
 
 cdef inline bint is_numeric(value) except -1:
@@ -374,10 +451,15 @@ cdef class Overloaded:
 
     cdef object dispatch(self, PyObject** arguments, Py_ssize_t count, PyObject* named_kind, Py_ssize_t all_count):
         cdef PyObject* kind
+        cdef PyObject* values[MAX_PARAMETERS]
         cdef Variant variant
         if self.by_count is None:
             self.expand_forms()
         for variant in <list>self.by_count[min(count, len(self.by_count) - 1)]:
+            if variant.is_plain and named_kind == NULL:
+                found = variant.bind_plainly(arguments, values)
+                if found is not None:
+                    return variant.call_plainly(values, found)
             kind = named_kind
             if variant.fits(arguments, count, &kind):
                 return variant.call(arguments, count, kind)

@@ -168,6 +168,15 @@ def transpose(TensorBase x not None, Py_ssize_t first=0, Py_ssize_t second=1):
     return view_of(x, 0, &layout)
 
 
+def transpose_matrix(TensorBase x not None):
+    if x.layout.ndim != 2:
+        raise TorchValueError(f"expected a matrix, got a tensor of size {size_text(x)}")
+    cdef Layout layout
+    copy_layout(&layout, &x.layout)
+    swap_dims(&layout, 0, 1)
+    return view_of(x, 0, &layout)
+
+
 def permute(TensorBase x not None, order):
     cdef Layout layout
     if sorted(order) != list(range(x.layout.ndim)):

@@ -11,7 +11,6 @@ from torchlegacy._base.signatures import ALL_TYPES, Form
 from torchlegacy._base.table import Table, append, clear
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Tensor
-from torchlegacy._kernels.tensor import size_text
 from torchlegacy.torch._declare import declare, declare_method, ignore_surplus
 from torchlegacy.torch._storages import long_storage
 
@@ -26,12 +25,6 @@ def _view_forms(parameters: str, make: Callable[..., Tensor]) -> tuple[Form, For
         _form(f"x, {parameters}", make),
         _form(f"result!, x, {parameters}", lambda result, *arguments: views.set_to(result, make(*arguments))),
     )
-
-
-def _matrix_transpose(x: Tensor) -> Tensor:
-    if x._ndim != 2:
-        raise TorchValueError(f"expected a matrix, got a tensor of size {size_text(x)}")
-    return views.transpose(x)
 
 
 def _sub(x: Tensor, ends: Sequence[int]) -> Any:
@@ -125,7 +118,7 @@ declare_method(
     _form("x, ends: sizes", _sub),
 )
 declare_method("transpose", "A view with two dimensions swapped.", _form("x, dim1: dim, dim2: dim", views.transpose))
-declare_method("t", "The transposed view of a matrix.", _form("x", _matrix_transpose))
+declare_method("t", "The transposed view of a matrix.", _form("x", views.transpose_matrix))
 declare_method(
     "unfold",
     "A view of the windows of `size` elements along a dimension, `step` apart. They become a new last dimension.",
