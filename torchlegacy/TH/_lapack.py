@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels import views
+from torchlegacy._kernels.inversion import invert_small, is_small
 from torchlegacy._kernels.lapack import call, workspace
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._matrices import check_matrix, triangle
-from torchlegacy.TH._pointwise import copy, fill
+from torchlegacy.TH._pointwise import clone, copy, fill
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -47,9 +48,13 @@ def _matrix(x: TensorBase) -> Array:
     return _working_copy(x)
 
 
-def _square(x: TensorBase) -> Array:
-    if x._ndim != 2 or x._shape[0] != x._shape[1]:
+def _check_square(x: TensorBase) -> None:
+    if x._ndim != 2 or x._count != len(x) ** 2:
         raise TorchValueError(f"expected a square matrix, got a tensor of size {size_text(x)}")
+
+
+def _square(x: TensorBase) -> Array:
+    _check_square(x)
     return _working_copy(x)
 
 
@@ -82,11 +87,15 @@ def _store(result: TensorBase, values: Array) -> None:
     copy(views.resize(result, values.shape), staged)
 
 
-def _store_columns(result: TensorBase, values: Array, *inputs: TensorBase) -> None:
+def _columns_of(result: TensorBase, shape: tuple[int, ...], is_input: bool) -> TensorBase:
     """A result of the right size keeps its layout if it is one of the inputs, or a strided view of something else."""
-    if result._shape != values.shape or (result._contiguous and not any(result is x for x in inputs)):
-        views.resize(result, values.shape, (1, len(values)))
-    _store(views.transpose(result), values.T)
+    if result._shape != shape or (result._contiguous and not is_input):
+        views.resize(result, shape, (1, shape[0]))
+    return views.transpose(result)
+
+
+def _store_columns(result: TensorBase, values: Array, *inputs: TensorBase) -> None:
+    _store(_columns_of(result, values.shape, any(result is x for x in inputs)), values.T)
 
 
 def _reserve(*stores: tuple[TensorBase, Array]) -> None:
@@ -169,8 +178,15 @@ def svd(u: TensorBase, s: TensorBase, v: TensorBase, a: TensorBase, job: str) ->
 
 
 def inverse(result: TensorBase, a: TensorBase) -> None:
-    matrix = _square(a)
+    _check_square(a)
     failure = "the matrix is singular: U({0},{0}) is zero"
+    if is_small(a):
+        columns = clone(views.transpose(a))
+        if info := invert_small(columns):
+            raise TorchValueError(failure.format(info))
+        copy(_columns_of(result, a._shape, result is a), columns)
+        return
+    matrix = _working_copy(a)
     factors, pivots = _solve("getrf", failure, matrix, matrix, overwrite_a=1)
     lwork = workspace("getri", matrix, len(matrix))
     (inverted,) = _solve("getri", failure, matrix, factors, pivots, lwork=lwork, overwrite_lu=1)
