@@ -6,8 +6,10 @@ from typing import Any, NoReturn
 
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.signatures import Form
+from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import Tensor
 from torchlegacy._kernels.tensor import size_text
+from torchlegacy.TH import _blas as blas
 from torchlegacy.TH import _elementwise as elementwise
 from torchlegacy.torch._declare import declare_method
 
@@ -19,7 +21,8 @@ def _product(x: Any, y: Any) -> Any:
     if x._ndim == y._ndim == 1:
         return x.dot(y)
     if x._ndim == 2 and y._ndim in (1, 2):
-        return x.new().mm(x, y) if y._ndim == 2 else x.new().mv(x, y)
+        (blas.mm if y._ndim == 2 else blas.mv)(result := views.empty(x._kind), x, y)
+        return result
     raise TorchValueError(
         f"expected two vectors, two matrices, or a matrix and a vector, got sizes {size_text(x)} and {size_text(y)}"
         "; torch.cmul multiplies element by element"

@@ -10,7 +10,7 @@ from torchlegacy._kernels.cpu.factors cimport flipped, is_zero
 from torchlegacy._kernels.cpu.runs cimport copy_line, transpose
 from torchlegacy._kernels.cpu.steps cimport divide_up, even_step
 from torchlegacy._kernels.elements cimport FLOAT, VECTOR_BYTES
-from torchlegacy._kernels.threads cimport run_ranges, threads_for
+from torchlegacy._kernels.threads cimport SMALL_WORK, run_ranges, threads_for
 
 
 cdef extern from "cpu/gemm_tiles.h" nogil:
@@ -37,6 +37,10 @@ cdef extern from "cpu/gemm_tiles.h" nogil:
     const TileLoops** LOOPS "tl_tile_loops"
     void prefetch "__builtin_prefetch"(const void*)
 
+cdef extern from "cpu/gemm_packing.h" nogil:
+    enum: TRANSPOSES_LINES "TL_TRANSPOSES_LINES"
+    void transpose_lines "tl_transpose_lines"(char*, Py_ssize_t, const char*, Py_ssize_t, int)
+
 cdef enum:
     # A packed block of `right` stays in the second-level cache while all rows of `left` pass it.
     BLOCK_BYTES = 6144 * VECTOR_BYTES
@@ -51,6 +55,7 @@ cdef enum:
     AHEAD_STEP = 64
     # Above this much work for each thread, a few parts apiece let one make up for another that is held up.
     LONG_PART = 1 << 24
+    STACK_BYTES = 16384
 
 cdef enum Method:
     BLOCKS, DOTS, SWEEP
@@ -93,6 +98,23 @@ cdef inline Tile layer_of(const Tile* whole, const TileLoops* loops, Py_ssize_t 
     return layer
 
 
+cdef void pack_transposed(char* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t rows,
+                          Py_ssize_t columns, Py_ssize_t itemsize) noexcept nogil:
+    """The last squares overlap their neighbours, which is quicker than doing the edges apart."""
+    cdef Py_ssize_t side = 64 // itemsize, down, across, row, column
+    if not TRANSPOSES_LINES or itemsize < 4 or min(rows, columns) < side:
+        transpose(to, to_step, source, step, rows, columns, itemsize)
+        return
+    for across in range(divide_up(columns, side)):
+        column = min(across * side, columns - side)
+        for down in range(divide_up(rows, side)):
+            row = min(down * side, rows - side)
+            if itemsize == 4:
+                transpose_lines(to + row * to_step + column * 4, to_step, source + column * step + row * 4, step, 4)
+            else:
+                transpose_lines(to + row * to_step + column * 8, to_step, source + column * step + row * 8, step, 8)
+
+
 cdef void pack_panel(char* to, Py_ssize_t step, Matrix x, Py_ssize_t rows, Py_ssize_t columns,
                      Py_ssize_t itemsize) noexcept nogil:
     """Copies into rows of `step` bytes, padded with zeros: stray bits could be subnormals, which are slow."""
@@ -108,7 +130,7 @@ cdef void pack_panel(char* to, Py_ssize_t step, Matrix x, Py_ssize_t rows, Py_ss
             to += step
             x.data += row_step
     elif x.row_stride == 1:
-        transpose(to, step, x.data, x.column_stride * itemsize, rows, columns, itemsize)
+        pack_transposed(to, step, x.data, x.column_stride * itemsize, rows, columns, itemsize)
     else:
         for row in range(rows):
             copy_line(to + row * step, itemsize, x.data + row * row_step, x.column_stride * itemsize, columns, itemsize)
@@ -222,7 +244,8 @@ cdef void multiply_block(const Tile* block, const TileLoops* loops, char* scratc
                 tile.right.data = block.right.data + vector * VECTOR_BYTES
             else:
                 tile.right = matrix(scratch + vector * VECTOR_BYTES * depth, width * lanes, 1)
-            look_ahead(&tile, ahead if width > 2 else NULL)
+            if width > 2:
+                look_ahead(&tile, ahead)
             loops.block(&tile)
             vector += width
         row += tile.rows
@@ -392,7 +415,8 @@ cdef void cut_into_parts(Job* job, Py_ssize_t wanted) noexcept nogil:
 
 cdef int gemm_batched(Product* product, Batch* batch) except -1:
     cdef Job job
-    cdef Py_ssize_t results = batch.count if batch.result_stride else 1, wanted
+    cdef Py_ssize_t results = batch.count if batch.result_stride else 1, wanted, scratch_bytes
+    cdef char stack[<int>STACK_BYTES + 64]
     cdef double work
     if product.rows <= 0 or product.columns <= 0 or batch.count <= 0:
         return 0
@@ -401,13 +425,18 @@ cdef int gemm_batched(Product* product, Batch* batch) except -1:
     if job.transposed:
         job.batch.left_stride, job.batch.right_stride = batch.right_stride, batch.left_stride
     work = batch.count * gemm_cost(product.code, job.whole.rows, job.whole.columns, job.whole.depth)
+    scratch_bytes = gemm_scratch(product.code, job.whole.columns, job.whole.depth)
+    # Allocating would take longer than a tiny product does.
+    if work < <int>SMALL_WORK and scratch_bytes <= <int>STACK_BYTES:
+        job.row_parts = job.column_parts = 1
+        multiply_parts(&job, 0, results, &stack[0] + (-<size_t>&stack[0]) % 64)
+        return 0
     wanted = threads_for(work)
     if wanted > 1 and work > wanted * <double>LONG_PART:
         wanted *= 4
     cut_into_parts(&job, 1 if results >= 4 * wanted or results % wanted == 0 else wanted)
     results *= job.row_parts * job.column_parts
-    return run_ranges(multiply_parts, &job, results, work / results,
-                      gemm_scratch(product.code, job.whole.columns, job.whole.depth))
+    return run_ranges(multiply_parts, &job, results, work / results, scratch_bytes)
 
 
 cdef int gemm_threaded(Product* product) except -1:

@@ -37,6 +37,8 @@ cdef enum:
     MOST_BYTES = 1 << 20
     # With fewer, a thread would spend longer on fetching that factor than on multiplying.
     LEAST_ROWS = 8
+    # A larger factor that all threads read would crowd out what is more worth fetching ahead.
+    SHARED_AHEAD_BYTES = 128 << 10
     COLUMNS_AT_ONCE = 256
 
 # Memory that a task reads or writes, in bytes. With 0 rows, any thread may need any of it.
@@ -181,6 +183,9 @@ cdef Py_ssize_t list_stretches(const Chain* chain, Py_ssize_t part, Stretch* fou
             if area.is_new and area.rows and area.step <= 4 * area.width:
                 found[count] = Stretch(area.start + first_row(area.rows, part, chain.parts) * area.step,
                                        area.start + first_row(area.rows, part + 1, chain.parts) * area.step)
+                count += 1
+            elif area.is_new and not area.rows and area.end - area.start <= <int>SHARED_AHEAD_BYTES:
+                found[count] = Stretch(area.start, area.end)
                 count += 1
         ends[index] = count
     return count
