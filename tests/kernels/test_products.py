@@ -187,3 +187,14 @@ def test_products_large_enough_for_blas(case, dtype):
     assert_equal(torch.addmm(result, beta, addend, 3, left, right), expected)
     left.normal()
     assert_same_bits_on_any_threads(lambda: left * right)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("few", [2, 3, 4, 5, 6, 7, 25])
+def test_a_few_rows_or_columns_in_each_layout(few, dtype):
+    rng = np.random.default_rng(few)
+    for n, m in ((few, 147), (147, few)):
+        left, right = order_free_array(rng, (n, 301), dtype), order_free_array(rng, (301, m), dtype)
+        for a in (tensor(left), tensor(left.T.copy()).t()):
+            for b in (tensor(right), tensor(right.T.copy()).t()):
+                assert_equal(a * b, left @ right)

@@ -48,7 +48,7 @@ cdef enum:
     # Rows of a transposed `left` that are packed together, so that each cache line is fetched once.
     BAND_ROWS = 8 * TILE_ROWS
     # With so few rows, transposing `right` would cost more than the product.
-    FEW_ROWS = 4
+    FEW_ROWS = 6
     # Up to so many rows, a panel is used as soon as it is packed, which leaves the cache to the caller's data.
     SHORT_ROWS = 64
     # Bytes fetched for each step of a tile. A line apiece is about what one core can get from memory.
@@ -305,7 +305,7 @@ cdef inline void multiply(const Job* job, const Tile* part, char* scratch) noexc
 
 
 cdef inline Method method_for(Py_ssize_t rows, Py_ssize_t depth, Matrix right) noexcept nogil:
-    if rows <= FEW_ROWS and right.row_stride == 1 and depth >= 8 * rows * rows:
+    if rows <= (FEW_ROWS if VECTOR_BYTES == 64 else 4) and right.row_stride == 1 and depth >= 8 * rows * rows:
         return DOTS
     return SWEEP if rows == 1 and right.column_stride == 1 else BLOCKS
 
@@ -315,6 +315,9 @@ cdef void plan(Job* job, Product* p) noexcept nogil:
     cdef Tile* whole = &job.whole
     job.loops, job.ahead = LOOPS[p.code], NULL
     if p.columns < p.rows and method_for(p.columns, p.depth, flipped(p.left)) != BLOCKS:
+        job.transposed = True
+    elif p.left.row_stride == 1 and p.columns <= TILE_ROWS and min(p.rows, p.depth) >= 64:
+        # Full vectors down a narrow result repay storing it element by element.
         job.transposed = True
     else:
         job.transposed = p.rows > 1 and p.columns > 1 and p.result.row_stride == 1 != p.result.column_stride

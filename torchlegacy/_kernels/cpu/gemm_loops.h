@@ -141,32 +141,48 @@ TL_INLINE T TL_TYPED(add_lanes)(V lanes) {
     return total;
 }
 
+#define TOGETHER (TL_VECTORS > 1 ? 8 : 2)
+
+/* The products of `rows` rows, a constant, with n columns. Each vector of `right` is loaded once for all the rows. */
+TL_INLINE void TL_TYPED(dots_of)(const TlTile* tile, const T** right, ptrdiff_t row, ptrdiff_t column, ptrdiff_t n,
+                                 const int rows) {
+    const ptrdiff_t depth = tile->depth, tail = depth % LANES, step = tile->left.row_stride;
+    const T* left = AT(tile->left, row, 0);
+    V sums[3][TOGETHER] = {{{0}}};
+    ptrdiff_t at = 0;
+    for (; at < depth - tail; at += LANES)
+        TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) {
+            V across = *(const V*)(right[j] + at);
+            TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++)
+                sums[i][j] = TL_MULADD(*(const V*)(left + i * step + at), across, sums[i][j]);
+        }
+    TL_UNROLLED_BY(8) for (int i = 0; i < rows; i++, left += step) {
+        T totals[TOGETHER];
+        ptrdiff_t rest = at;
+#if defined(__AVX512F__)
+        if (tail)
+            TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++)
+                sums[i][j] = TL_MULADD(TL_TYPED(load_part)(left + at, tail), TL_TYPED(load_part)(right[j] + at, tail), sums[i][j]);
+        rest = depth;
+#endif
+        TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] = TL_TYPED(add_lanes)(sums[i][j]);
+        for (; rest < depth; rest++)
+            TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] += left[rest] * right[j][rest];
+        TL_TYPED(finish)(tile, row + i, column, totals, n);
+    }
+}
+
 static void TL_TYPED(dots)(const TlTile* tile) {
-    enum { TOGETHER = TL_VECTORS > 1 ? 8 : 2 };
-    const ptrdiff_t depth = tile->depth, tail = depth % LANES;
     for (ptrdiff_t column = 0; column < tile->columns; column += TOGETHER) {
         const ptrdiff_t n = tile->columns - column < TOGETHER ? tile->columns - column : TOGETHER;
         const T* right[TOGETHER];
+        ptrdiff_t row = 0;
         TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) right[j] = AT(tile->right, 0, column + (j < n ? j : n - 1));
-        for (ptrdiff_t row = 0; row < tile->rows; row++) {
-            const T* left = AT(tile->left, row, 0);
-            V sums[TOGETHER] = {{0}};
-            T totals[TOGETHER];
-            ptrdiff_t at = 0;
-            for (; at < depth - tail; at += LANES)
-                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++)
-                    sums[j] = TL_MULADD(*(const V*)(left + at), *(const V*)(right[j] + at), sums[j]);
-#if defined(__AVX512F__)
-            if (tail)
-                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++)
-                    sums[j] = TL_MULADD(TL_TYPED(load_part)(left + at, tail), TL_TYPED(load_part)(right[j] + at, tail), sums[j]);
-            at = depth;
+#if TL_VECTORS == 4
+        for (; tile->rows - row == 3 || tile->rows - row > 4; row += 3) TL_TYPED(dots_of)(tile, right, row, column, n, 3);
+        for (; tile->rows - row >= 2; row += 2) TL_TYPED(dots_of)(tile, right, row, column, n, 2);
 #endif
-            TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] = TL_TYPED(add_lanes)(sums[j]);
-            for (; at < depth; at++)
-                TL_UNROLLED_BY(8) for (int j = 0; j < TOGETHER; j++) totals[j] += left[at] * right[j][at];
-            TL_TYPED(finish)(tile, row, column, totals, n);
-        }
+        for (; row < tile->rows; row++) TL_TYPED(dots_of)(tile, right, row, column, n, 1);
     }
 }
 
@@ -203,6 +219,7 @@ static const TlTileLoops TL_TYPED(loops) = {
 #undef T
 #undef V
 #undef HAS_HALVES
+#undef TOGETHER
 #undef LANES
 #undef AT
 #undef SPREAD
