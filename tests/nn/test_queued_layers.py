@@ -149,3 +149,29 @@ def test_the_layers_before_a_failure_have_run():
     with pytest.raises(TorchError, match=r"modules\[3\]"):
         graph.forward(x)
     assert_same(arrays(first.output), arrays(first.clone().forward(x)))
+
+
+@pytest.mark.parametrize("rows", [1, 9, 40])
+def test_a_sequence_leaves_what_its_layers_would(rows):
+    chain = nn.Sequential().add(nn.Linear(70, 300)).add(nn.ReLU()).add(nn.Linear(300, 260)).add(nn.Reshape(2, 130))
+    chain.add(nn.SplitTable(2)).add(nn.CMulTable()).add(nn.Tanh()).add(nn.Linear(130, 5)).add(nn.LogSoftMax())
+    plain = without_short_cuts(chain)
+    for _ in range(3):
+        x, gradient = torch.randn(rows, 70), torch.randn(rows, 5)
+        for model in (chain, plain):
+            model.forward(x)
+            model.backward(x, gradient, 2)
+        assert_same(
+            state(chain, "output", "gradInput", "gradWeight"), state(plain, "output", "gradInput", "gradWeight")
+        )
+
+
+def test_a_sequence_calls_a_replaced_backward_and_rethrow_errors():
+    tanh, calls, x = nn.Tanh(), [], torch.randn(3, 4)
+    chain = nn.Sequential().add(tanh)
+    chain.backward(x, chain.forward(x))
+    tanh.backward = lambda self, input, gradOutput, scale: calls.append("backward")
+    chain.backward(x, x)
+    chain.rethrowErrors = lambda self, module, index, method, input: calls.append(method)
+    chain.forward(x)
+    assert calls == ["backward", "updateOutput"]

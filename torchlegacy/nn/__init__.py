@@ -1,7 +1,7 @@
 """Torch7's `nn` package: modules, containers and criteria."""
 
 # Notes the layers' own methods, before anyone can replace them.
-from torchlegacy.nn import _queued as _queued
+from torchlegacy.nn import _short_cuts as _short_cuts
 from torchlegacy.nn import tables as tables
 from torchlegacy.nn import utils as utils
 from torchlegacy.nn._activations import ELU as ELU

@@ -13,6 +13,7 @@ from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._checks import check_forward, describe, refusal
 from torchlegacy.nn._module import Module, parameter_lists
 from torchlegacy.nn._plumbing import let_go
+from torchlegacy.nn._queued import Pass
 
 
 def locate(
@@ -108,6 +109,9 @@ class Container(Module):
         return self
 
 
+_RETHROW_ERRORS = Container.rethrowErrors
+
+
 class Sequential(Container):
     """Feeds each module's output to the next."""
 
@@ -138,9 +142,20 @@ class Sequential(Container):
         table.remove(self.modules, self._position(index, len(self.modules)))
         self._adopt_ends()
 
+    def _call(self, queued: Pass, module: Any, index: int, method: str, *arguments: Any) -> Any:
+        """`rethrowErrors`, by way of the queue unless a script has put its own in that method's place."""
+        if getattr(self.rethrowErrors, "__func__", None) is not _RETHROW_ERRORS:
+            return self.rethrowErrors(module, index, method, *arguments)
+        try:
+            return queued.run(module, method, *arguments)
+        except Exception as error:
+            locate(error, self, index, module, arguments)
+            raise
+
     def updateOutput(self, input: Any) -> Any:
-        for index, module in enumerate(self.modules, 1):
-            input = self.rethrowErrors(module, index, "updateOutput", input)
+        with Pass() as queued:
+            for index, module in enumerate(self.modules, 1):
+                input = self._call(queued, module, index, "updateOutput", input)
         self.output = input
         return input
 
@@ -148,12 +163,13 @@ class Sequential(Container):
         """Calls the method on each module from the last, with what that module was given and gave back."""
         check_forward(self, gradOutput)
         modules = self.modules
-        for index in range(len(modules), 0, -1):
-            module, given = modules[index], input if index == 1 else modules[index - 1].output
-            returned = self.rethrowErrors(module, index, method, given, gradOutput, *extra)
-            if method == "backward" and index > 1:
-                module.gradInput = returned
-            gradOutput = returned if method in ("backward", "updateGradInput") else module.gradInput
+        with Pass() as queued:
+            for index in range(len(modules), 0, -1):
+                module, given = modules[index], input if index == 1 else modules[index - 1].output
+                returned = self._call(queued, module, index, method, given, gradOutput, *extra)
+                if method == "backward" and index > 1:
+                    module.gradInput = returned
+                gradOutput = returned if method in ("backward", "updateGradInput") else module.gradInput
         return gradOutput
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:

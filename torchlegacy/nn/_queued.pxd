@@ -1,4 +1,7 @@
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT
+from torchlegacy._kernels.layout cimport same_sizes
 from torchlegacy._kernels.queues cimport Queue
+from torchlegacy._kernels.tensor cimport TensorBase
 
 cdef enum Method:
     OUTPUT, GRAD_INPUT, GRAD_PARAMETERS, OTHER
@@ -9,9 +12,33 @@ cdef class Pass:
 
     cdef object call(self, module, str name, Method method, input, gradient, scale)
     cdef bint add(self, total, list terms) except -1
-    cdef int flush(self) except -1
+    cdef bint fold(self, str formula, result, list terms) except -1
     cdef int map(self, str formula, tuple arguments) except -1
     cdef Queue opened(self)
+    cdef int flush(self) except -1
 
 
+# Returns what the method would, or DECLINED, in which case it has changed nothing.
+ctypedef object (*ShortCut)(Pass run, module, input, gradient, scale)
+
+cdef object DECLINED
+
+cdef int register(cls, str kernel, ShortCut output, ShortCut gradient, ShortCut parameters=*) except -1
+cdef bint has_method(module, str name, function) except -1
 cdef bint accumulates(module) except -1
+
+
+cdef inline bint is_usable(x) noexcept:
+    """Whether it is a Float or Double tensor on the CPU, with elements that are all there."""
+    return (
+        isinstance(x, TensorBase) and (<TensorBase>x).kind.memory is None and (<TensorBase>x).count
+        and FLOAT <= (<TensorBase>x).kind.code <= DOUBLE and (<TensorBase>x).extent <= (<TensorBase>x).storage.length
+    )
+
+
+cdef inline bint is_akin(x, model) noexcept:
+    return is_usable(x) and (<TensorBase>x).kind is (<TensorBase>model).kind
+
+
+cdef inline bint is_like(x, model) noexcept:
+    return is_akin(x, model) and same_sizes(&(<TensorBase>x).layout, &(<TensorBase>model).layout)

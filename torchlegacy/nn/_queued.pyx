@@ -1,40 +1,23 @@
-"""The commonest small layers, done natively and put on a queue of kernels, for a container that runs many in a row.
+"""Calls a container's modules so that the kernels of small layers in a row run together, from one queue.
 
-A layer's class defines what it does. This is a short cut for the case that comes again and again: tensors on the CPU
-that fit each other, and buffers that an earlier call has given their sizes. Anything else, and any method that a user
-has replaced, goes the ordinary way once the queue has run.
+A layer takes its short cut only while its methods are the library's own. Any other call waits for the queue to run.
 """
 
 cimport cython
 from cpython.object cimport PyObject
 
-from torchlegacy._base.table cimport Table
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, LONG
-from torchlegacy._kernels.layout cimport Layout, copy_layout, remove_dim, same_layout, same_sizes, swap_dims
-from torchlegacy._kernels.storage cimport StorageBase
-from torchlegacy._kernels.tensor cimport TensorBase, view_of
-
 from torchlegacy import THNN
 from torchlegacy._kernels import cpu
 from torchlegacy._kernels.dispatch import Overloaded
-from torchlegacy.nn._activations import ReLU, Threshold
-from torchlegacy.nn._linear import Linear
-from torchlegacy.nn._passing import Identity
-from torchlegacy.nn._reshaping import Reshape
-from torchlegacy.nn._slicing import Narrow
-from torchlegacy.nn._table_arithmetic import CAddTable, CMulTable
-from torchlegacy.nn._table_structure import SplitTable
-from torchlegacy.nn._transfer import Sigmoid, Tanh
+from torchlegacy.nn._module import Module
 
 
 cdef extern from "Python.h":
     PyObject* _PyType_Lookup(type, object)
     object PyObject_GenericGetDict(object, void*)
 
-# Returns what the method would, or DECLINED, in which case it has changed nothing.
-ctypedef object (*Shortcut)(Pass run, module, input, gradient, scale)
-
-cdef object DECLINED = object()
+DECLINED = object()
+cdef object DEFAULT_BACKWARD = Module.backward, NO_PARAMETERS = Module.accGradParameters
 cdef tuple METHOD_NAMES = ("updateOutput", "updateGradInput", "accGradParameters")
 cdef dict thnn = vars(THNN), layers = {}
 cdef list spare_queues = []
@@ -43,333 +26,25 @@ cdef list spare_queues = []
 @cython.final
 @cython.internal
 cdef class Layer:
-    cdef Shortcut shortcuts[3]
+    cdef ShortCut short_cuts[3]
     cdef tuple methods  # as the library defines them
     cdef tuple kernels  # for each method, the name of the function of THNN that it calls, or None
-
-
-cdef inline bint is_usable(x) noexcept:
-    """Whether it is a Float or Double tensor on the CPU, with elements that are all there."""
-    return (
-        isinstance(x, TensorBase) and (<TensorBase>x).kind.memory is None and (<TensorBase>x).count
-        and FLOAT <= (<TensorBase>x).kind.code <= DOUBLE and (<TensorBase>x).extent <= (<TensorBase>x).storage.length
-    )
-
-
-cdef inline bint is_akin(x, model) noexcept:
-    return is_usable(x) and (<TensorBase>x).kind is (<TensorBase>model).kind
-
-
-cdef inline bint is_like(x, model) noexcept:
-    return is_akin(x, model) and same_sizes(&(<TensorBase>x).layout, &(<TensorBase>model).layout)
-
-
-cdef inline bint is_matrix(x, model, Py_ssize_t rows, Py_ssize_t columns) noexcept:
-    if not is_akin(x, model):
-        return False
-    cdef Layout* layout = &(<TensorBase>x).layout
-    return layout.ndim == 2 and layout.size[0] == rows and layout.size[1] == columns
-
-
-cdef inline bint is_view(x, TensorBase base, Py_ssize_t offset, Layout* layout) noexcept:
-    return (
-        isinstance(x, TensorBase) and (<TensorBase>x).storage is base.storage
-        and (<TensorBase>x).offset == base.offset + offset and same_layout(&(<TensorBase>x).layout, layout)
-    )
-
-
-cdef list items_like(table, model):
-    """The items of a plain Table, if all are like the model; or else None."""
-    if type(table) is not Table or (<Table>table).metatable is not None or not is_usable(model):
-        return None
-    for x in (<Table>table).array:
-        if not is_like(x, model):
-            return None
-    return (<Table>table).array
-
-
-cdef inline Py_ssize_t positive(value) except -1:
-    """An option that is a small positive int; 0 for any other."""
-    return value if type(value) is int and 0 < value < 1 << 30 else 0
-
-
-cdef inline str copying(x):
-    return "copying.to_float" if (<TensorBase>x).kind.code == FLOAT else "copying.to_double"
 
 
 cdef object nothing(Pass run, module, input, gradient, scale):
     return None
 
 
-cdef object identity_output(Pass run, module, input, gradient, scale):
-    module.output = input
-    return input
-
-
-cdef object identity_gradient(Pass run, module, input, gradient, scale):
-    module.gradInput = gradient
-    return gradient
-
-
-cdef TensorBase transposed(TensorBase x):
-    cdef Layout layout
-    copy_layout(&layout, &x.layout)
-    swap_dims(&layout, 0, 1)
-    return view_of(x, 0, &layout)
-
-
-cdef bint fit_weight(weight, inputs, outputs) noexcept:
-    """Whether these are a Linear's weight and two batches of its widths."""
-    if not is_usable(weight) or (<TensorBase>weight).layout.ndim != 2 or not is_usable(inputs):
-        return False
-    cdef Py_ssize_t* size = (<TensorBase>weight).layout.size
-    cdef Py_ssize_t rows = (<TensorBase>inputs).layout.size[0]
-    return is_matrix(inputs, weight, rows, size[1]) and is_matrix(outputs, weight, rows, size[0])
-
-
-cdef inline bint fits_bias(bias, weight) noexcept:
-    return (
-        is_akin(bias, weight) and (<TensorBase>bias).contiguous
-        and (<TensorBase>bias).count == (<TensorBase>weight).layout.size[0]
-    )
-
-
-cdef object linear_output(Pass run, module, input, gradient, scale):
-    cdef Layout repeated
-    weight, bias, output = module.weight, module.bias, module.output
-    if not fit_weight(weight, input, output) or not (bias is None or fits_bias(bias, weight)):
-        return DECLINED
-    if bias is not None:
-        copy_layout(&repeated, &(<TensorBase>output).layout)
-        repeated.stride[0], repeated.stride[1] = 0, 1
-        bias = view_of(bias, 0, &repeated)
-    return output if run.opened().multiply_add(output, bias, 1, input, transposed(weight)) else DECLINED
-
-
-cdef object linear_gradient(Pass run, module, input, gradient, scale):
-    weight, result = module.weight, module.gradInput
-    if not fit_weight(weight, input, gradient) or not is_like(result, input):
-        return DECLINED
-    return result if run.opened().multiply_add(result, None, 1, gradient, weight) else DECLINED
-
-
-cdef object linear_parameters(Pass run, module, input, gradient, scale):
-    weight, bias, total, bias_total = module.weight, module.bias, module.gradWeight, module.gradBias
-    if not (
-        fit_weight(weight, input, gradient) and is_like(total, weight) and type(scale) in (int, float)
-        and (bias is None is bias_total or is_akin(bias, weight) and fits_bias(bias_total, weight))
-        and (<TensorBase>gradient).contiguous
-        and run.opened().multiply_add(total, total, scale, transposed(gradient), input)
-    ):
-        return DECLINED
-    if bias is not None and not run.queue.add_rows(bias_total, scale, gradient):
-        run.flush()
-        bias_total.add(scale, gradient.sum(1))
-    return None
-
-
-cdef object transfer(Pass run, str formula, result, x, tuple others):
-    if not is_usable(x) or not is_like(result, x):
-        return DECLINED
-    run.map(formula, (result, x) + others if others else (result, x))
-    return result
-
-
-cdef inline object transfer_back(Pass run, str formula, module, input, gradient):
-    output = module.output
-    if not is_usable(gradient) or not is_like(output, gradient) or not is_akin(input, gradient):
-        return DECLINED
-    return transfer(run, formula, module.gradInput, output, (gradient,))
-
-
-cdef object sigmoid_output(Pass run, module, input, gradient, scale):
-    return transfer(run, "exponentials.sigmoid", module.output, input, ())
-
-
-cdef object sigmoid_gradient(Pass run, module, input, gradient, scale):
-    return transfer_back(run, "activations.sigmoid_gradient", module, input, gradient)
-
-
-cdef object tanh_output(Pass run, module, input, gradient, scale):
-    return transfer(run, "exponentials.tanh", module.output, input, ())
-
-
-cdef object tanh_gradient(Pass run, module, input, gradient, scale):
-    return transfer_back(run, "activations.tanh_gradient", module, input, gradient)
-
-
-cdef inline bint is_plain_threshold(module) except -1:
-    return module.inplace is False and type(module.threshold) in (int, float) and type(module.val) in (int, float)
-
-
-cdef object threshold_output(Pass run, module, input, gradient, scale):
-    if not is_plain_threshold(module):
-        return DECLINED
-    return transfer(run, "activations.threshold", module.output, input, (module.threshold, module.val))
-
-
-cdef object threshold_gradient(Pass run, module, input, gradient, scale):
-    if not is_plain_threshold(module) or not is_usable(input) or not is_like(gradient, input):
-        return DECLINED
-    return transfer(run, "activations.threshold_gradient", module.gradInput, input, (gradient, module.threshold))
-
-
-cdef bint fold(Pass run, str formula, result, list terms) except -1:
-    if terms is None or len(terms) < 2:
-        return False
-    run.map(formula, (result, terms[0], terms[1]))
-    for k in range(2, len(terms)):
-        run.map(formula, (result, result, terms[k]))
-    return True
-
-
-cdef object sum_output(Pass run, module, input, gradient, scale):
-    output = module.output
-    return output if not module.inplace and fold(run, "arithmetic.add", output, items_like(input, output)) else DECLINED
-
-
-cdef object sum_gradient(Pass run, module, input, gradient, scale):
-    result = module.gradInput
-    cdef list terms = items_like(input, gradient), slots = items_like(result, gradient)
-    if module.inplace or not terms or slots is None or len(slots) != len(terms):
-        return DECLINED
-    for slot in slots:
-        run.map(copying(slot), (slot, gradient))
-    return result
-
-
-cdef object product_output(Pass run, module, input, gradient, scale):
-    output = module.output
-    return output if fold(run, "arithmetic.multiply", output, items_like(input, output)) else DECLINED
-
-
-cdef object product_gradient(Pass run, module, input, gradient, scale):
-    result = module.gradInput
-    cdef list factors = items_like(input, gradient), slots = items_like(result, gradient)
-    if factors is None or slots is None or not 2 <= len(slots) == len(factors):
-        return DECLINED
-    if len(slots) == 2:
-        run.map("arithmetic.multiply", (slots[0], gradient, factors[1]))
-        run.map("arithmetic.multiply", (slots[1], gradient, factors[0]))
-        return result
-    for k in range(len(slots)):
-        fold(run, "arithmetic.multiply", slots[k], [gradient, *factors[:k], *factors[k + 1:]])
-    return result
-
-
-cdef bint shows(view, x) noexcept:
-    """Whether it is all of x, which is contiguous, in some shape."""
-    return (
-        is_usable(x) and is_akin(view, x) and (<TensorBase>x).contiguous and (<TensorBase>view).contiguous
-        and (<TensorBase>view).storage is (<TensorBase>x).storage
-        and (<TensorBase>view).offset == (<TensorBase>x).offset and (<TensorBase>view).count == (<TensorBase>x).count
-    )
-
-
-cdef bint has_sizes(TensorBase x, sizes) noexcept:
-    if not isinstance(sizes, StorageBase):
-        return False
-    cdef StorageBase listed = <StorageBase>sizes
-    if listed.kind.code != LONG or listed.kind.memory is not None or listed.length != x.layout.ndim:
-        return False
-    for dim in range(x.layout.ndim):
-        if (<long long*>listed.data)[dim] != x.layout.size[dim]:
-            return False
-    return True
-
-
-cdef object reshape_output(Pass run, module, input, gradient, scale):
-    output, batched = module.output, module.batchMode
-    if not shows(output, input):
-        return DECLINED
-    cdef Py_ssize_t first = (<TensorBase>input).layout.size[0]
-    if batched is None:
-        batched = (<TensorBase>input).count != module.nelement or first == 1
-    if batched and (<TensorBase>output).layout.size[0] != first:
-        return DECLINED
-    return output if has_sizes(output, module.batchsize if batched else module.size) else DECLINED
-
-
-cdef object reshape_gradient(Pass run, module, input, gradient, scale):
-    result = module.gradInput
-    return result if shows(result, gradient) and is_like(input, result) else DECLINED
-
-
-cdef int split_axis(module, x) except -2:
-    """-1 for anything but a plain case."""
-    cdef Py_ssize_t axis = positive(module.dimension) - 1
-    if not (is_usable(x) and module.nInputDims is None and has_method(module, "_getPositiveDimension", FIND_DIMENSION)):
-        return -1
-    return axis if max(axis, 1) < (<TensorBase>x).layout.ndim else -1
-
-
-cdef object split_output(Pass run, module, input, gradient, scale):
-    cdef int axis = split_axis(module, input)
-    cdef Layout part
-    output = module.output
-    if axis < 0 or type(output) is not Table or (<Table>output).fields or (<Table>output).metatable is not None:
-        return DECLINED
-    cdef TensorBase x = <TensorBase>input
-    cdef list views = (<Table>output).array
-    copy_layout(&part, &x.layout)
-    remove_dim(&part, axis)
-    # Each call gives a new table, but a view of the right place need not be made again.
-    cdef Table made = Table.__new__(Table)
-    for k in range(x.layout.size[axis]):
-        offset = k * x.layout.stride[axis]
-        is_there = k < len(views) and is_view(views[k], x, offset, &part)
-        made.array.append(views[k] if is_there else view_of(x, offset, &part))
-    module.output = made
-    return made
-
-
-cdef object split_gradient(Pass run, module, input, gradient, scale):
-    cdef int axis = split_axis(module, input)
-    cdef Layout part
-    result = module.gradInput
-    if axis < 0 or not is_like(result, input):
-        return DECLINED
-    cdef TensorBase whole = <TensorBase>result
-    copy_layout(&part, &whole.layout)
-    remove_dim(&part, axis)
-    cdef list slices = items_like(gradient, view_of(whole, 0, &part))
-    if slices is None or len(slices) != whole.layout.size[axis]:
-        return DECLINED
-    for k in range(len(slices)):
-        run.map(copying(whole), (view_of(whole, k * whole.layout.stride[axis], &part), slices[k]))
-    return result
-
-
-cdef TensorBase narrowed(module, x):
-    """None for anything but a plain case."""
-    cdef Py_ssize_t axis = positive(module.dimension) - 1, start = positive(module.index) - 1
-    cdef Py_ssize_t length = positive(module.length)
-    cdef Layout part
-    if not is_usable(x) or not 0 <= axis < (<TensorBase>x).layout.ndim:
-        return None
-    copy_layout(&part, &(<TensorBase>x).layout)
-    if start < 0 or not 0 < length <= part.size[axis] - start:
-        return None
-    part.size[axis] = length
-    return view_of(x, start * part.stride[axis], &part)
-
-
-cdef object narrow_output(Pass run, module, input, gradient, scale):
-    part = narrowed(module, input)
-    return DECLINED if part is None else transfer(run, copying(part), module.output, part, ())
-
-
-cdef object narrow_gradient(Pass run, module, input, gradient, scale):
-    result = module.gradInput
-    part = narrowed(module, result)
-    if part is None or not is_like(input, result) or not is_like(gradient, part):
-        return DECLINED
-    run.map("copying.fill", (result, 0))
-    run.map(copying(part), (part, gradient))
-    return result
-
-
-cdef inline bint has_method(module, str name, function) except -1:
+cdef int register(cls, str kernel, ShortCut output, ShortCut gradient, ShortCut parameters=nothing) except -1:
+    cdef Layer layer = Layer()
+    layer.short_cuts[0], layer.short_cuts[1], layer.short_cuts[2] = output, gradient, parameters
+    layer.methods = tuple([getattr(cls, name) for name in METHOD_NAMES])
+    layer.kernels = tuple([f"{kernel}_{name}" if f"{kernel}_{name}" in thnn else None for name in METHOD_NAMES])
+    layers[cls] = layer
+    return 0
+
+
+cdef bint has_method(module, str name, function) except -1:
     """Whether neither its class nor the module itself has put another in that function's place."""
     return (
         _PyType_Lookup(type(module), name) == <PyObject*>function
@@ -386,13 +61,31 @@ cdef bint accumulates(module) except -1:
 cdef class Pass:
     """One pass over some modules. Nothing may read their tensors' elements until it has been flushed."""
 
-    cdef object call(self, module, str name, Method method, input, gradient, scale):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.flush()
+
+    def run(self, module, str name, input, gradient=None, scale=None):
         """Calls the module's method of this name with as many of the arguments as that takes."""
+        if name == "updateOutput":
+            return self.call(module, name, OUTPUT, input, None, None)
+        if name == "updateGradInput":
+            return self.call(module, name, GRAD_INPUT, input, gradient, None)
+        if name == "backward" and type(module) in layers and has_method(module, name, DEFAULT_BACKWARD):
+            self.call(module, "updateGradInput", GRAD_INPUT, input, gradient, None)
+            self.call(module, "accGradParameters", GRAD_PARAMETERS, input, gradient, scale)
+            return module.gradInput
+        method = GRAD_PARAMETERS if name == "accGradParameters" else OTHER
+        return self.call(module, name, method, input, gradient, scale)
+
+    cdef object call(self, module, str name, Method method, input, gradient, scale):
         cdef Layer layer = None if method == OTHER else <Layer>layers.get(type(module))
         if layer is not None and has_method(module, name, layer.methods[<int>method]):
             kernel = layer.kernels[<int>method]
             if kernel is None or type(thnn.get(kernel)) is Overloaded:
-                returned = layer.shortcuts[<int>method](self, module, input, gradient, scale)
+                returned = layer.short_cuts[<int>method](self, module, input, gradient, scale)
                 if returned is not DECLINED:
                     return returned
         self.flush()
@@ -408,7 +101,15 @@ cdef class Pass:
         for term in terms:
             if not is_like(term, total):
                 return False
-        return fold(self, "arithmetic.add", total, terms)
+        return self.fold("arithmetic.add", total, terms)
+
+    cdef bint fold(self, str formula, result, list terms) except -1:
+        if terms is None or len(terms) < 2:
+            return False
+        self.map(formula, (result, terms[0], terms[1]))
+        for k in range(2, len(terms)):
+            self.map(formula, (result, result, terms[k]))
+        return True
 
     cdef int flush(self) except -1:
         if self.queue is not None:
@@ -424,28 +125,3 @@ cdef class Pass:
         if self.queue is None:
             self.queue = spare_queues.pop() if spare_queues else cpu.row_queue.RowQueue()
         return self.queue
-
-
-cdef int register(cls, str kernel, Shortcut output, Shortcut gradient, Shortcut parameters=nothing) except -1:
-    cdef Layer layer = Layer()
-    layer.shortcuts[0], layer.shortcuts[1], layer.shortcuts[2] = output, gradient, parameters
-    layer.methods = tuple([getattr(cls, name) for name in METHOD_NAMES])
-    layer.kernels = tuple([f"{kernel}_{name}" if f"{kernel}_{name}" in thnn else None for name in METHOD_NAMES])
-    layers[cls] = layer
-    return 0
-
-
-cdef object NO_PARAMETERS = Identity.accGradParameters
-cdef object FIND_DIMENSION = SplitTable._getPositiveDimension
-
-register(Identity, "", identity_output, identity_gradient)
-register(Linear, "Linear", linear_output, linear_gradient, linear_parameters)
-register(Sigmoid, "Sigmoid", sigmoid_output, sigmoid_gradient)
-register(Tanh, "Tanh", tanh_output, tanh_gradient)
-register(Threshold, "Threshold", threshold_output, threshold_gradient)
-register(ReLU, "Threshold", threshold_output, threshold_gradient)
-register(CAddTable, "", sum_output, sum_gradient)
-register(CMulTable, "", product_output, product_gradient)
-register(SplitTable, "", split_output, split_gradient)
-register(Reshape, "", reshape_output, reshape_gradient)
-register(Narrow, "", narrow_output, narrow_gradient)

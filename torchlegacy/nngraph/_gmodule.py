@@ -11,6 +11,7 @@ from torchlegacy._base.registry import typename
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy.nn._checks import describe, refusal
 from torchlegacy.nn._container import Container, locate
+from torchlegacy.nn._queued import Pass
 from torchlegacy.nn.utils import recursiveType
 from torchlegacy.nngraph import _graphviz, _pickling
 from torchlegacy.nngraph._node import Node, listed_nodes, title
@@ -95,7 +96,8 @@ class gModule(Container, typename=_NAME):
         if plan is None or not plan.follows(self.forwardnodes, self.backwardnodes):
             plan = self._plan = Plan(self.forwardnodes, self.backwardnodes)
         try:
-            plan.walk(walk, *arguments, self.verbose)
+            with Pass() as queued:
+                walk(plan, queued, *arguments, self.verbose)
         except Exception as error:
             if plan.current is not None:
                 self._blame(error, plan.current, plan.arguments)

@@ -191,14 +191,6 @@ cdef class Plan:
     cdef inline void finish(self) noexcept:
         self.current = self.input = self.gradient = None
 
-    def walk(self, steps, *arguments):
-        """Runs one of the three passes below. What has been queued before a failure takes effect too."""
-        cdef Pass run = Pass.__new__(Pass)
-        try:
-            steps(self, run, *arguments)
-        finally:
-            run.flush()
-
     def forward(self, Pass run not None, action, Table start not None, list inputs not None, bint verbose):
         """`action` names a method of modules, or is a function of a module and its input. None is updateOutput."""
         cdef Step step

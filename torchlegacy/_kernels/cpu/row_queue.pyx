@@ -17,6 +17,7 @@ from torchlegacy._kernels.cpu.gemm cimport (
     gemm_cost,
     gemm_rows,
     gemm_scratch,
+    gemm_threaded,
     matrix,
     product,
 )
@@ -133,6 +134,11 @@ cdef bint admits(const Ledger* ledger, Area* area) noexcept:
     return True
 
 
+cdef inline bint has_too_few_rows(Py_ssize_t rows, double work) noexcept:
+    """Whether a kernel could use at least twice as many threads on its own."""
+    return threads_for(work) >= 2 * max(rows // <int>LEAST_ROWS, 1)
+
+
 cdef inline Matrix matrix_of(Operand x) noexcept:
     return matrix(x.data, x.layout.stride[0], x.layout.stride[1])
 
@@ -244,6 +250,7 @@ cdef class RowQueue(Queue):
         cdef bint fits = (
             task.n_areas <= <int>MOST_AREAS and kernel.n_scalars <= <int>MOST_SCALARS
             and task.areas[0].rows and result.count <= <int>MOST_BYTES // result.itemsize
+            and not has_too_few_rows(task.areas[0].rows, result.count * kernel.cost)
         )
         for k in range(1, task.n_areas if fits else 0):
             area = &task.areas[k]
@@ -280,7 +287,12 @@ cdef class RowQueue(Queue):
         for k in range(1, task.n_areas):
             if meet(&task.areas[0], &task.areas[k]):
                 return False
-        self.add(&task, gemm_cost(r.code, rows, columns, depth))
+        cdef double work = gemm_cost(r.code, rows, columns, depth)
+        if has_too_few_rows(rows, work):
+            self.run()
+            gemm_threaded(&task.product)
+            return True
+        self.add(&task, work)
         self.scratch_bytes = max(self.scratch_bytes, gemm_scratch(r.code, max(rows, columns), depth))
         return True
 
