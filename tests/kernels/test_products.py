@@ -189,7 +189,7 @@ def test_products_large_enough_for_blas(case, dtype):
     assert_same_bits_on_any_threads(lambda: left * right)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("dtype", [*FLOATS, "int16"])
 @pytest.mark.parametrize("few", [2, 3, 4, 5, 6, 7, 25])
 def test_a_few_rows_or_columns_in_each_layout(few, dtype):
     rng = np.random.default_rng(few)
