@@ -1,5 +1,6 @@
 """Replays the recorded cases; README.md describes them."""
 
+import contextlib
 import gzip
 import json
 import math
@@ -21,12 +22,21 @@ def recorded_cases():
                 yield pytest.param(case, id=f"{path.name.partition('.')[0]}/{case['id']}")
 
 
+CASES = list(recorded_cases())
+
+
 def build(value):
     if not isinstance(value, dict):
         return value
     if "table" in value:
         return Table(*map(build, value["table"]))
-    return tensor(np.array(value["data"], DTYPES[value["tensor"]]).reshape(value["size"] or [0]))
+    values = np.array(value["data"], DTYPES[value["tensor"]]).reshape(value["size"] or [0])
+    return tensor(values).type(class_name(value, "tensor"))
+
+
+def class_name(value, family):
+    """The replay on Cuda tensors adds a class to each value."""
+    return value.get("class", f"torch.{value[family]}{family.title()}")
 
 
 def assert_numbers(got, want, tolerance, path):
@@ -48,22 +58,29 @@ def assert_matches(got, want, tolerance, path):
             assert_matches(got[key], item, tolerance, f"{path}[{key!r}]")
     else:
         family = "tensor" if "tensor" in want else "storage"
-        assert torch.type(got) == f"torch.{want[family]}{family.title()}", path
+        assert torch.type(got) == class_name(want, family), path
         if family == "tensor":
             assert list(got.size()) == want["size"], path
         assert_numbers(np.ravel(got), np.array(want["data"], DTYPES[want[family]]), tolerance, path)
 
 
-@pytest.mark.parametrize("case", list(recorded_cases()))
-def test_case(case):
+def run(case):
+    """Runs the statements, and returns their variables."""
     torch.manualSeed(0)
     packages = set(re.findall(r"\b(\w+)\.", case["python"])) & set(torchlegacy.__all__)
     scope = {"Table": Table, "inf": math.inf, "nan": math.nan} | {name: getattr(torchlegacy, name) for name in packages}
     scope |= {name: build(value) for name, value in case["inputs"].items()}
-    if "error" in case:
-        with pytest.raises(TorchError):
-            exec(case["python"], scope)
-        return
-    exec(case["python"], scope)
-    for name, want in (case["inputs"] | case["expect"]).items():
-        assert_matches(scope[name], want, case["tol"] if name in case["expect"] else 0, name)
+    with pytest.raises(TorchError) if "error" in case else contextlib.nullcontext():
+        exec(case["python"], scope)
+    return scope
+
+
+def check(case, scope):
+    if "error" not in case:
+        for name, want in (case["inputs"] | case["expect"]).items():
+            assert_matches(scope[name], want, case["tol"] if name in case["expect"] else 0, name)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_case(case):
+    check(case, run(case))

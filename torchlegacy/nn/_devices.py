@@ -48,7 +48,7 @@ def to_gpu(value: Any, device: Any) -> Any:
     def moved(x: Any) -> Any:
         if x._device in (0, device) or device not in range(1, _cutorch().getDeviceCount() + 1):
             return x
-        return with_gpu(int(device), lambda: x.new(x.size()).copy(x))
+        return with_gpu(int(device), lambda: x.new(*x._shape).copy(x))
 
     return _changed(value, moved)
 

@@ -14,7 +14,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, Tensor
 from torchlegacy._kernels.twister import STATE_BYTES, Twister, set_default
 from torchlegacy.TH import _random as random
-from torchlegacy.TH._pointwise import contiguous, copy
+from torchlegacy.TH._pointwise import clone, copy
 from torchlegacy.torch._declare import NAMESPACE, declare, into_self, publish
 from torchlegacy.torch._files import checked_file
 
@@ -52,7 +52,7 @@ def _get_state(generator: Generator | None, result: Tensor) -> None:
 
 
 def _set_state(generator: Generator | None, state: Tensor) -> None:
-    (generator or _DEFAULT).__setstate__(bytes(memoryview(contiguous(state))) if state._count else b"")
+    (generator or _DEFAULT).__setstate__(bytes(memoryview(clone(state, _BYTE))) if state._count else b"")
 
 
 def _new_samples(distribution: str, result: Tensor, generator: Generator | None, shape: Sequence[int]) -> None:
