@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from torchlegacy import Table, TorchError, cutorch, torch
+from torchlegacy._base.arity import LUA_MARK
 
 DEVICE = os.environ["TORCHLEGACY_TEST_DEVICE"]
 LAST = cutorch.getDeviceCount()
@@ -112,6 +113,12 @@ def test_bad_arguments(name, arguments):
     with pytest.raises(TorchError, match=f"^{name}: "):
         getattr(cutorch, name)(*arguments)
     assert cutorch.getStream() == 0
+
+
+def test_lua_may_pass_too_many_arguments():
+    assert eval("cutorch.getDevice(7)", {"cutorch": cutorch, LUA_MARK: True}) == 1
+    with pytest.raises(TorchError, match="getDevice"):
+        cutorch.getDevice(7)
 
 
 @pytest.mark.parametrize("element", ["Byte", "Int", "Long", "Float", "Double", "Half"])

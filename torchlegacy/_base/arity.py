@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 #: In the globals of a file that was translated from Lua.
 LUA_MARK = "__lua__"
-_GO_BETWEENS = ("torchlegacy.lua.", "torchlegacy._base.", "torchlegacy.nn._guarding")
+_GO_BETWEENS = ("torchlegacy.lua.", "torchlegacy._base.", "torchlegacy.nn._guarding", "torchlegacy.cutorch._calls")
 _VARIADIC = 0x04  # inspect.CO_VARARGS; that module is slow to import
 
 
