@@ -90,6 +90,7 @@ def _containers(found: dict[str, Any]) -> Iterator[str]:
     for name, value in found.items():
         if (container := container_of(value)) and name != container.__name__:
             yield f"{name}: TypeAlias = {container.__name__}"
+            yield f"Cuda{name.removeprefix('Float')}: TypeAlias = {container.__name__}  # once cutorch is imported"
     yield ""
 
 

@@ -971,21 +971,37 @@ class Storage(_Storage):
 
 # Scripts choose element types as they run, so a checker sees one type of tensor and one of storage.
 ByteStorage: TypeAlias = Storage
+CudaByteStorage: TypeAlias = Storage  # once cutorch is imported
 ByteTensor: TypeAlias = Tensor
+CudaByteTensor: TypeAlias = Tensor  # once cutorch is imported
 CharStorage: TypeAlias = Storage
+CudaCharStorage: TypeAlias = Storage  # once cutorch is imported
 CharTensor: TypeAlias = Tensor
+CudaCharTensor: TypeAlias = Tensor  # once cutorch is imported
 DoubleStorage: TypeAlias = Storage
+CudaDoubleStorage: TypeAlias = Storage  # once cutorch is imported
 DoubleTensor: TypeAlias = Tensor
+CudaDoubleTensor: TypeAlias = Tensor  # once cutorch is imported
 FloatStorage: TypeAlias = Storage
+CudaStorage: TypeAlias = Storage  # once cutorch is imported
 FloatTensor: TypeAlias = Tensor
+CudaTensor: TypeAlias = Tensor  # once cutorch is imported
 HalfStorage: TypeAlias = Storage
+CudaHalfStorage: TypeAlias = Storage  # once cutorch is imported
 HalfTensor: TypeAlias = Tensor
+CudaHalfTensor: TypeAlias = Tensor  # once cutorch is imported
 IntStorage: TypeAlias = Storage
+CudaIntStorage: TypeAlias = Storage  # once cutorch is imported
 IntTensor: TypeAlias = Tensor
+CudaIntTensor: TypeAlias = Tensor  # once cutorch is imported
 LongStorage: TypeAlias = Storage
+CudaLongStorage: TypeAlias = Storage  # once cutorch is imported
 LongTensor: TypeAlias = Tensor
+CudaLongTensor: TypeAlias = Tensor  # once cutorch is imported
 ShortStorage: TypeAlias = Storage
+CudaShortStorage: TypeAlias = Storage  # once cutorch is imported
 ShortTensor: TypeAlias = Tensor
+CudaShortTensor: TypeAlias = Tensor  # once cutorch is imported
 
 _gen: Generator
 @overload
