@@ -99,6 +99,7 @@ cdef void output_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
     cdef char* patches = scratch + job.patches_at
     cdef Matrix result
     cdef Product step
+    cdef bint is_unfolded
     for item in range(start, stop):
         place, group = item // (job.shares * c.groups) * width, item // job.shares % c.groups
         n = min(width, c.batch * c.places - place)
@@ -109,6 +110,7 @@ cdef void output_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
             for vector in range(divide_up(n, lanes)):
                 find_windows(lattice, place + vector * lanes, min(lanes, n - vector * lanes),
                              windows_of(lattice, scratch, vector))
+        is_unfolded = job.blocks == 1 and item > start and item % job.shares > 0  # for the share before
         if job.blocks == 1 and in_one_image(c, place, n):
             result = matrix(output_at(c, first, place), c.places, 1)
         else:
@@ -116,7 +118,7 @@ cdef void output_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* s
         for block in range(job.blocks):
             plane = block * job.planes
             planes = min(job.planes, c.inputs - plane)
-            for vector in range(divide_up(n, lanes)):
+            for vector in range(0 if is_unfolded else divide_up(n, lanes)):
                 unfold(lattice, windows_of(lattice, scratch, vector), image_plane(c, group, plane), planes,
                        patches + vector * VECTOR_BYTES, PANEL_BYTES)
             step = product(c.code, outputs, n, planes * lattice.taps, 1,
