@@ -95,13 +95,15 @@ class _Connections:
     def batches(self, x: TensorBase) -> list[TensorBase]:
         """The parts of a batch that are done at once."""
         if x._ndim == 3:
-            return [views.unsqueeze(x, 0)]
+            return [x]
+        if self._step == 1:
+            return [views.select(x, 0, at) for at in range(len(x))]
         return [views.narrow(x, 0, at, min(self._step, len(x) - at)) for at in range(0, len(x), self._step)]
 
     def planes_of(self, x: TensorBase, planes: TensorBase) -> Iterator[TensorBase]:
         chosen = views.empty(x._kind)
         for batch in self.batches(x):
-            index_select(chosen, batch, 1, planes, 1)
+            index_select(chosen, batch, batch._ndim - 3, planes, 1)
             yield chosen
 
 
@@ -121,7 +123,7 @@ def mapped_output(
         cadd(sums, sums, 1, views.restride(contiguous(bias), links.shape, (0, 1, 0, 0)[-x._ndim :]))
     for sources, batch in zip(links.planes_of(x, links.sources), links.batches(sums), strict=True):
         convolving.convolve(sources, parts, links.kernels, None, links.sliding)
-        index_copy(batch, 1, links.targets, parts, 1, True)
+        index_copy(batch, batch._ndim - 3, links.targets, parts, 1, True)
     copy(views.resize_as(output, sums), sums)
 
 
@@ -141,9 +143,9 @@ def mapped_input_gradient(
     check_shape("gradOutput", gradient, links.shape)
     parts, sums = views.empty(x._kind), fill(views.empty_like(x), 0)
     for targets, batch in zip(links.planes_of(gradient, links.targets), links.batches(sums), strict=True):
-        views.resize(parts, (len(batch), *links.source_shape))
+        views.resize(parts, (*batch._shape[:-3], *links.source_shape))
         convolving.input_gradient(parts, targets, parts, links.kernels, links.sliding)
-        index_copy(batch, 1, links.sources, parts, 1, True)
+        index_copy(batch, batch._ndim - 3, links.sources, parts, 1, True)
     copy(views.resize_as(result, sums), sums)
 
 

@@ -252,7 +252,7 @@ class MaskedSelect(Module):
         self._gradBuffer, self._gradMask = torch.Tensor(), torch.ByteTensor()
         # Only Torch7 uses these, when it loads the module.
         self._maskIndices, self._maskIndexBuffer = torch.LongTensor(), torch.LongTensor()
-        self._maskIndexBufferCPU = torch.FloatTensor()
+        self._maskIndexBufferCPU: Any = torch.FloatTensor()
 
     def type(self, type: Any = None, tensorCache: Any = None) -> Any:
         on_host, self._maskIndexBufferCPU = self._maskIndexBufferCPU, None
