@@ -64,7 +64,8 @@ def _explain(error: Exception, method: FunctionType, arguments: tuple[Any, ...])
     elif isinstance(error, AttributeError) and error.obj is owner:
         message = f"{method.__name__} needs the field {lua_name(error.name or '')}, which is missing"
     else:
-        held = ", ".join(f"{name} = {_shown(x)}" for name, x in fields(owner).items() if str(name)[:1] != "_")
+        named = {name: x for name, x in fields(owner).items() if isinstance(name, str) and name[:1] != "_"}
+        held = ", ".join(f"{name} = {_shown(x)}" for name, x in named.items())
         message = f"{method.__name__}({given}) failed: {error}. Check the arguments, and the fields: {held}"
     counterpart = next(ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs))
     raise counterpart(message, function=owner._typename) from error

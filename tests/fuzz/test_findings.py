@@ -1,0 +1,24 @@
+"""The smallest input of each kind of fault that the fuzzers have found, and the files that they start from."""
+
+import pytest
+
+from tests.fuzz.targets import ROOT, TARGETS, read_t7
+from torchlegacy import TorchError, nn, torch
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_target_takes_our_own_files(name):
+    target, patterns = TARGETS[name]
+    seeds = sorted((path for pattern in patterns for path in ROOT.glob(pattern)), key=lambda path: path.stat().st_size)
+    assert len(seeds) > 30
+    for seed in seeds[:10]:
+        target(seed.read_bytes())
+
+
+def test_a_broken_module_that_is_a_key_of_itself():
+    module = nn.Linear(1, 1)
+    module.weight, module[module] = None, 1
+    data = bytes(torch.serializeToStorage(module))
+    read_t7(data)
+    with pytest.raises(TorchError, match=r"nn\.Linear"):
+        str(torch.deserialize(data))
