@@ -392,7 +392,7 @@ cdef int run(Job* job, Pass which, double work) except -1:
     product.input_step, product.weight_step = kernel, job.c.inputs * kernel
     if which == IMAGE:
         product.input_step, product.weight_step = product.weight_step, product.input_step
-    _table = list_taps(job)
+    _held = list_taps(job)
     size = job.planes * product.staged_step
     if which != WEIGHT:
         items = job.c.batch * job.c.groups * job.boxes

@@ -118,6 +118,7 @@ TL_INLINE void tl_add_places(TlWords* sums, const char* output, ptrdiff_t output
 
 TL_INLINE void tl_match_of(const TlStagedProduct* p, const int planes, const int wide) {
     const int taps = TL_TAPS_FOR(planes), count = planes * taps;
+    const int rounds = __builtin_ctz(TL_WORDS) - wide, vectors = ((count - 1) >> rounds) + 1;
     const ptrdiff_t whole = p->length & -TL_VECTOR_BYTES, output_step = p->output_step;
     const ptrdiff_t weights = p->inputs * (p->end - p->taps);
     const unsigned tail = TL_FIRST_WORDS((p->length - whole) / 4);
@@ -140,13 +141,13 @@ TL_INLINE void tl_match_of(const TlStagedProduct* p, const int planes, const int
             if (tail) tl_add_places(sums, output, output_step, staged, at, tail, 1, planes, wide);
         }
         /* Each round adds neighbouring lanes and halves the vectors, until each sum is one lane. */
-        TL_UNROLLED for (int round = 1; round <= __builtin_ctz(TL_WORDS) - wide; round++)
+        TL_UNROLLED for (int round = 1; round <= rounds; round++)
             TL_UNROLLED for (int i = 0; i < 16; i++)
                 if (i << round < count) {
                     const TlWords a = sums[2 * i], b = (2 * i + 1) << (round - 1) < count ? sums[2 * i + 1] : a;
                     sums[i] = tl_add(tl_unzip(a, b, 0, wide), tl_unzip(a, b, 1, wide), wide);
                 }
-        TL_UNROLLED for (int i = 0; i * (TL_WORDS >> wide) < count; i++) totals.vectors[i] = sums[i];
+        TL_UNROLLED for (int i = 0; i < vectors; i++) totals.vectors[i] = sums[i];
         for (int i = 0; i < planes; i++) {
             char* to = p->weight + i * p->weight_step;
             for (ptrdiff_t j = 0; j < taps && first + j < weights; j++)
