@@ -23,7 +23,10 @@ cdef extern from *:
 cdef enum:
     MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread
     PIECES_PER_THREAD = 8
+    MOST_KEPT_BYTES = 1 << 23
     LONG_WORK = 1 << 23
+    # This much outlasts many of the scheduler's time slices, and so gains from threads even beside a busy core.
+    HUGE_WORK = 1 << 29
 
 cdef struct Team:
     RangeTask task
@@ -36,8 +39,9 @@ cdef struct Team:
     double own_seconds
     Py_ssize_t own_items
 
-cdef double NOTABLE_WAIT = 1e-3, LONGEST_PAUSE = 0.1  # in seconds
-cdef double alone_until = 0
+cdef double NOTABLE_WAIT = 1e-3, MOST_CREDIT = 0.02, LONGEST_PAUSE = 0.5  # in seconds
+cdef double credit = MOST_CREDIT, pause = 0, alone_until = 0
+cdef Block spare = None
 cdef int thread_count = 1
 cdef bint can_start_threads = TL_HAS_OPENMP
 
@@ -76,16 +80,17 @@ cdef int run_ranges(
 
     The ranges depend on the number of threads, so an item's result must not depend on the range that it falls in.
     """
+    global spare
     cdef double work = count * cost
     cdef int threads = 1 if in_order else <int>min(<Py_ssize_t>threads_for(work), count)
     cdef Team team
-    cdef Block block
+    cdef Block block = None
     cdef char* scratch = NULL
     if count <= 0:
         return 0
     if scratch_bytes:
         scratch_bytes = (scratch_bytes + 63) // 64 * 64
-        block = allocate(threads, scratch_bytes + 64)
+        block = take_scratch(threads, scratch_bytes + 64)
         scratch = block.data + (-<size_t>block.data) % 64
     if work < <int>SMALL_WORK:
         task(job, 0, count, scratch)
@@ -95,18 +100,29 @@ cdef int run_ranges(
     else:
         team = Team(task, job, count, threads, scratch, scratch_bytes, 0, 0)
         with nogil:
-            share_out(&team, work >= <int>LONG_WORK)
+            share_out(&team, work)
+    if scratch_bytes and block.capacity <= MOST_KEPT_BYTES:
+        spare = block
     return 0
 
 
-cdef void share_out(Team* team, bint is_long) noexcept nogil:
-    global alone_until
+cdef Block take_scratch(int threads, Py_ssize_t bytes_each):
+    """The last loop's if that is large enough, since new memory costs a fault for each page. The GIL guards it."""
+    global spare
+    cdef Block block = spare
+    spare = None
+    if block is None or block.capacity // threads < bytes_each:
+        return allocate(threads, bytes_each)
+    return block
+
+
+cdef void share_out(Team* team, double work) noexcept nogil:
     cdef Py_ssize_t piece, pieces = min(team.count, <Py_ssize_t>team.threads * PIECES_PER_THREAD)
-    cdef double started = now(), lost
-    if started < alone_until and not is_long:
+    cdef double started = now()
+    if started < alone_until and work < <int>HUGE_WORK:
         team.task(team.job, 0, team.count, team.scratch)
         return
-    if is_long:
+    if work >= <int>LONG_WORK:
         # Smaller pieces, taken in turn, let a thread make up for one that shares its core.
         for piece in prange(pieces, num_threads=team.threads, schedule="dynamic"):
             run_piece(team, piece, pieces, threadid())
@@ -114,11 +130,25 @@ cdef void share_out(Team* team, bint is_long) noexcept nogil:
         # Each thread gets the same part every time, which it may still have in its cache.
         for piece in prange(team.threads, num_threads=team.threads, schedule="static"):
             run_piece(team, piece, team.threads, threadid())
-    # A loop ends only when every thread has turned up, and one whose core is busy may take milliseconds to. After such
-    # a wait, short loops stay on one thread for long enough that waiting is a small part of the whole.
-    lost = now() - started - team.own_seconds * team.count / max(team.own_items, 1)
-    if lost > NOTABLE_WAIT and team.own_items:
-        alone_until = now() + min(lost * 20, LONGEST_PAUSE)
+    if team.own_items:
+        account(team.own_seconds * team.count / team.own_items - (now() - started), started)
+
+
+cdef inline void account(double gain, double started) noexcept nogil:
+    """Keeps loops on one thread for a while, once threads have lost more time than they have lately gained.
+
+    A loop ends only when every thread has turned up, and one whose core is busy may take milliseconds to.
+    """
+    global alone_until, credit, pause
+    if gain > -NOTABLE_WAIT:
+        # A large gain may be false: if the calling thread was held up, its pace says nothing.
+        credit = min(credit + min(max(gain, 0.0), NOTABLE_WAIT / 4), MOST_CREDIT)
+        return
+    credit += gain
+    if credit < 0:
+        # Each new try costs another wait, so pauses double for as long as the tries fail at once.
+        pause = min(max(-5 * gain, 2 * pause if started < alone_until + pause else 0), LONGEST_PAUSE)
+        credit, alone_until = 0, now() + pause
 
 
 cdef inline void run_piece(Team* team, Py_ssize_t piece, Py_ssize_t pieces, int thread) noexcept nogil:
