@@ -149,3 +149,21 @@ def test_mode_is_the_smallest_of_the_most_frequent(rng, shape, dtype):
 def test_threads_change_nothing(name, shape):
     x = tensor(pattern(name, *shape), "f4")
     assert_same_bits_on_any_threads(lambda: (*x.sort(), *x.median(), *x.topk(shape[1] // 2, 2, True, True)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_a_ramp_against_the_direction_of_the_sort(dtype):
+    """Quadratic time would be a minute."""
+    ramp = np.arange(1_000_000)
+    values, indices = tensor(ramp, dtype).sort(1, True)
+    assert_equal(values, ramp[::-1].astype(dtype))
+    assert_equal(indices, ramp[::-1] + 1)
+
+
+def test_a_reversed_ramp_with_a_few_ties_falls_as_in_torch7():
+    indices = []
+    for at in (0, 300, 1500, 2990):
+        ramp = np.arange(3000.0, 0, -1)
+        ramp[at : at + 3] = ramp[at]
+        indices.append(tensor(ramp).sort()[1])
+    assert digest(indices) == 0x0D9515F9

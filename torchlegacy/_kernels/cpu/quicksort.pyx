@@ -3,9 +3,13 @@
 Torch7 uses Sedgewick's quicksort (Implementing Quicksort Programs, 1978): a median of three, Hoare's two scans, and a
 stable sort of what is left in short ranges. `partition` makes the same swaps without the scans' branches. A range that
 fits in registers goes through a sorting network instead, and is partitioned further only around its ties.
+
+On some orders, such as a reversed ramp, that quicksort takes quadratic time. Where a range has no ties, every method
+gives the same result, so such a range is shuffled first. With ties, only the quadratic way gives Torch7's order.
 """
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memchr, memcpy
 
 from torchlegacy._kernels.threads cimport run_ranges, threads_for
@@ -53,6 +57,10 @@ cdef enum:
     MOST_ROUNDS = 12
     PARTITION_COST = 4
     SORT_COST = 64
+    # A partition is lopsided if its shorter side is less than this part of the range. So many such cost about as much
+    # as trying a shuffle.
+    LOPSIDED = 32
+    MOST_LOPSIDED = 64
 
 # A scan passes a key if `key + shift < limit`. The sum wraps, so this can ask for any interval.
 cdef struct Scan:
@@ -314,13 +322,44 @@ cdef bint sort_by_network(key* keys, key* origins, Py_ssize_t n) noexcept nogil:
     return True
 
 
+cdef bint sort_shuffled(key* keys, key* origins, Py_ssize_t n) noexcept nogil:
+    """Declines a range with ties, or for lack of memory, and then leaves it as it was."""
+    cdef key* shuffled = <key*>malloc(2 * (n + OVERRUN) * sizeof(key))
+    if shuffled == NULL:
+        return False
+    cdef key* places = shuffled + n + OVERRUN
+    cdef uint64_t state = n
+    cdef Py_ssize_t i
+    cdef bint has_ties = False
+    for i in range(n):
+        # Fisher and Yates's shuffle, with Knuth's linear congruential generator.
+        state = state * 6364136223846793005ULL + 1442695040888963407ULL
+        shuffled[i], places[i] = keys[i], <key>i
+        swap(shuffled, places, i, (state >> 16) % <uint64_t>(i + 1))
+    sort_range(shuffled, places, n, False)
+    for i in range(n - 1):
+        has_ties |= keys[places[i]] == keys[places[i + 1]]
+    if not has_ties:
+        for i in range(n):
+            shuffled[i] = origins[places[i]]
+        memcpy(origins, shuffled, n * sizeof(key))
+    free(shuffled)
+    return not has_ties
+
+
 cdef void sort_range(key* keys, key* origins, Py_ssize_t n, bint unordered) noexcept nogil:
     """With `unordered` it only partitions, and leaves the short ranges to `insert_each`."""
     cdef Split split
+    cdef Py_ssize_t lopsided = 0, worth_shuffling = 0 if unordered else n
     while n > SHORT:
         if n <= NETWORK_SIZE and not unordered and sort_by_network(keys, origins, n):
             return
+        if lopsided >= MOST_LOPSIDED and NETWORK_SIZE < n <= worth_shuffling:
+            if sort_shuffled(keys, origins, n):
+                return
+            worth_shuffling = n - n // 8  # By then the ties may have been split off.
         split = partition(keys, origins, n, unordered)
+        lopsided += min(split.left_stop, n - split.right_start) < n // LOPSIDED
         # Recursing into the shorter side bounds the depth by log2(n).
         if split.left_stop < n - split.right_start:
             sort_range(keys, origins, split.left_stop, unordered)

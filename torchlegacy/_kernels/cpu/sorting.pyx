@@ -29,6 +29,7 @@ cdef enum:
     FETCH_AHEAD = 64
     # A slice this long is worth sharing among threads.
     LONG_SLICE = 1 << 14
+    UNCACHED_SLICE = 1 << 21
     # `top_without_ties` deals a slice into groups: at least this many for each result, each at least this long.
     GROUPS_PER_RESULT = 2
     GROUP_LENGTH = 6
@@ -275,7 +276,9 @@ cdef int run(Options* options, TensorBase values, TensorBase indices, TensorBase
         raise TorchValueError(f"a slice of {n} elements is too long")
     cdef double cost = SORT_COST if options.task == SORT or options.task == MODE else SELECT_COST
     options.code, options.wide = source.code, source.itemsize == 8 or n > INT32_MAX
-    options.spread = n >= LONG_SLICE and 2 * (source.count // n) <= threads_for(cost * n)
+    # A selection runs on one thread, and that is quickest with keys from its own cache.
+    cdef bint gains = n >= UNCACHED_SLICE or (k if options.task == TOP or options.task == KTH else n) >= LONG_SLICE
+    options.spread = gains and 2 * (source.count // n) <= threads_for(cost * n)
     # At no cost the engine stays on one thread, and so leaves the others for the slice.
     cdef SliceKernel kernel = slice_kernel(order_slice, 2, 0 if options.spread and source.count > n else cost, options)
     kernel.scratch_bytes = 2 * padded(n) * (8 if options.wide else 4)
