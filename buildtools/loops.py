@@ -22,7 +22,7 @@ FUSED_TYPES = {
     "element": INTEGERS | FLOATS | {"HALF": "half"},
 }
 OPERAND_NAMES = ("x", "y", "z", "w")
-SIGNATURE = re.compile(r"^cdef inline (\w+) ([a-z]\w*)\(([^)]*)\)(?:.*# cost (\d+))?", re.MULTILINE)
+SIGNATURE = re.compile(r"^cdef inline (\w+) ([a-z]\w*)\(([^)]*)\)(?:.*# cost (\d+)(?:, (\w+))?)?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Formula:
     operands: list[str]
     scalars: list[str]
     cost: int
+    quick: str
 
     @property
     def types(self) -> dict[str, str]:
@@ -49,13 +50,13 @@ def module_source(formulas: Path) -> Path:
 
 def parse(text: str) -> list[Formula]:
     found = []
-    for returns, name, listed, cost in SIGNATURE.findall(text):
+    for returns, name, listed, cost, quick in SIGNATURE.findall(text):
         types, names = zip(*(parameter.split() for parameter in listed.split(",")), strict=True)
         operands = [parameter for parameter in names if parameter in OPERAND_NAMES]
         scalars = [parameter for parameter in names if parameter not in OPERAND_NAMES]
         if list(names) != operands + scalars or types[0] not in FUSED_TYPES:
             raise ValueError(f"the formula {name} must take its operands first, and they must be of a fused type")
-        found.append(Formula(name, returns, types[0], operands, scalars, int(cost or 1)))
+        found.append(Formula(name, returns, types[0], operands, scalars, int(cost or 1), quick))
     return found
 
 

@@ -203,3 +203,12 @@ def test_threads_do_not_change_the_bits(dtype):
     assert_same_bits_on_any_threads(
         lambda: (torch.tanh(x), torch.log(x), torch.sin(x), torch.cpow(x, x), torch.addcdiv(x, x, x), x.lt(0.5))
     )
+
+
+def test_long_quotients_are_exact_on_both_sides_of_what_a_double_holds():
+    rng = np.random.default_rng(0)
+    for bits in (20, 51, 52, 53, 54, 62):
+        y = rng.integers(1, 2 ** rng.integers(1, bits, 2000)) * rng.choice([-1, 1], 2000)
+        x = rng.integers(-(2**bits), 2**bits, 2000) // y * y + rng.integers(-1, 2, 2000)
+        assert_equal(torch.cdiv(tensor(x), tensor(y)), quotient(x, y))
+        assert_equal(torch.cfmod(tensor(x), tensor(y)), np.fmod(x, y))

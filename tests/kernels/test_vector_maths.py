@@ -57,7 +57,7 @@ def test_error_is_within_3_ulp(name, dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_exact_values(dtype):
     zeros = tensor([0.0, -0.0], dtype)
-    for name in ("tanh", "sinh", "log1p", "sin", "asin", "atan"):
+    for name in ("tanh", "sinh", "log1p", "sin", "tan", "asin", "atan"):
         assert np.asarray(getattr(torch, name)(zeros)).tobytes() == np.asarray(zeros).tobytes()
     assert list(torch.exp(zeros)) == list(torch.cosh(zeros)) == [1, 1]
     assert list(torch.log(tensor([1, -0.0], dtype))) == [0, -np.inf]
@@ -73,7 +73,7 @@ def test_a_result_does_not_depend_on_its_place_in_the_vector(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 def test_angles_near_multiples_of_half_pi(name, dtype):
     """Where the reduction cancels most. The last multiple is the largest that the vectorised kernel takes."""
     x = (np.arange(667_544, 0, -7) * np.arccos(np.longdouble(0))).astype(dtype)
@@ -100,3 +100,27 @@ def test_functions_of_two_numbers(name, reference, ulps, dtype):
 def test_whole_powers_are_exact(dtype):
     assert list(torch.pow(-10, tensor(range(11), dtype))) == [(-10) ** n for n in range(11)]
     assert list(torch.pow(tensor(range(-20, 20), dtype), 5)) == [n**5 for n in range(-20, 20)]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@np.errstate(all="ignore")
+def test_powers_are_within_1_ulp_from_underflow_to_overflow(dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(3)
+    reach = -np.log(info.smallest_subnormal)
+    x = np.exp([rng.uniform(-spread, spread, 50_000) for spread in (1e-5, 0.4, 3, reach)]).astype(dtype)
+    y = (rng.uniform(-1.02, 1.02, x.shape) * reach / np.log(x)).astype(dtype)
+    exact = np.power(x.astype(np.longdouble), y.astype(np.longdouble))
+    rounded, got = exact.astype(dtype), np.asarray(torch.cpow(tensor(x), tensor(y)))
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert (abs(got - exact) / np.spacing(rounded))[finite].max() <= 1
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_every_power_that_the_type_can_hold_is_exact(dtype):
+    info = np.finfo(dtype)
+    cases = [(x, n, x**n) for x in range(2, 3000) for n in range(1, 54) if x**n < 2 ** (info.nmant + 1)]
+    cases += [(x**4, 0.25 * n, x**n) for x in range(2, 64) for n in (1, 3)]
+    cases += [(2, n, 2.0**n) for n in range(info.minexp - info.nmant, info.maxexp)]
+    x, y, expected = np.array(cases, dtype).T
+    np.testing.assert_array_equal(torch.cpow(tensor(x), tensor(y)), expected)

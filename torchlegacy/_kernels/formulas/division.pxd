@@ -1,12 +1,12 @@
 """Quotients and remainders. Callers refuse an integer divisor of zero; even so, nothing here can trap."""
 
-from libc.math cimport copysign, fabs, floor, fma, fmod, trunc
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY, copysign, fabs, floor, fma, fmod, trunc
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from torchlegacy._kernels.elements cimport number, real, truncate_32
+from torchlegacy._kernels.elements cimport VECTOR_BYTES, number, real, truncate_32
 
 
-cdef inline number divide(number x, number y) noexcept nogil:  # cost 3
+cdef inline number divide(number x, number y) noexcept nogil:  # cost 3, _quick_quotient
     if number is float or number is double:
         return x / y
     elif number is int64_t:
@@ -18,7 +18,22 @@ cdef inline number divide(number x, number y) noexcept nogil:  # cost 3
         return <number>truncate_32(<float>x / <float>y)
 
 
-cdef inline number divide_by_value(number x, number value) noexcept nogil:  # cost 3
+cdef inline number _quick_quotient(number x, number y) noexcept nogil:
+    if number is int64_t:
+        return <int64_t>(<double>x / <double>y)
+    else:
+        return divide(x, y)
+
+
+cdef inline bint _has_quick_quotient(number x, number y) noexcept nogil:
+    """Whether a double is wide enough. Only AVX-512 converts vectors of 64-bit integers."""
+    if number is int64_t:
+        return (VECTOR_BYTES == 64) & (<uint64_t>x + (1ULL << 51) < 1ULL << 52) & (y != 0)
+    else:
+        return True
+
+
+cdef inline number divide_by_value(number x, number value) noexcept nogil:  # cost 3, _quick_quotient
     return divide(x, value)
 
 
@@ -34,23 +49,31 @@ cdef inline real reciprocal(real x) noexcept nogil:  # cost 2
     return <real>1 / x
 
 
-cdef inline double _float_remainder(double x, double y) noexcept nogil:
+cdef inline number _quick_remainder(number x, number y) noexcept nogil:
     """fmod, whose long division is needed only where the quotient is too large to be exact."""
-    cdef double quotient = trunc(fabs(x / y)), rest
-    if not 1 <= quotient < 1e15:
-        return x if quotient == 0 else fmod(x, y)
-    rest = fma(-quotient, fabs(y), fabs(x))
-    return copysign(rest + fabs(y) if rest < 0 else rest, x)
-
-
-cdef inline number truncated_remainder(number x, number y) noexcept nogil:  # cost 15
+    cdef double rest
     if number is float or number is double:
-        return <number>_float_remainder(x, y)
+        rest = fma(-trunc(fabs(<double>x / y)), fabs(y), fabs(x))
+        return <number>copysign(rest + fabs(y) if rest < 0 else rest, x)
+    else:
+        return x - _quick_quotient(x, y) * y
+
+
+cdef inline bint _has_quick_remainder(number x, number y) noexcept nogil:
+    if number is float or number is double:
+        return (fabs(x) < 1e15 * fabs(y)) & (fabs(y) < INFINITY)
+    else:
+        return _has_quick_quotient(x, y)
+
+
+cdef inline number truncated_remainder(number x, number y) noexcept nogil:  # cost 5, _quick_remainder
+    if number is float or number is double:
+        return <number>fmod(x, y)
     else:
         return x - divide(x, y) * y
 
 
-cdef inline number truncated_remainder_by_value(number x, number value) noexcept nogil:  # cost 15
+cdef inline number truncated_remainder_by_value(number x, number value) noexcept nogil:  # cost 5, _quick_remainder
     return truncated_remainder(x, value)
 
 

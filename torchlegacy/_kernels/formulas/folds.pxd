@@ -1,15 +1,16 @@
 """The terms of sums, products, extrema and norms."""
 
-from libc.math cimport fabs, pow
+from libc.math cimport fabs
 
 from torchlegacy._kernels.elements cimport number, real
+from torchlegacy._kernels.vector_powers cimport real_power
 
 
 cdef inline number sum_of_values(number x) noexcept nogil:
     return x
 
 
-cdef inline number product_of_values(number x) noexcept nogil:  # cost 8
+cdef inline number product_of_values(number x) noexcept nogil:  # cost 4
     return x
 
 
@@ -45,8 +46,8 @@ cdef inline double sum_of_squares(real x) noexcept nogil:
     return <double>x * x
 
 
-cdef inline double sum_of_powers(real x, double power) noexcept nogil:  # cost 100
-    return pow(fabs(x), power)
+cdef inline double sum_of_powers(real x, double power) noexcept nogil:  # cost 40
+    return real_power(<double>fabs(x), power)
 
 
 cdef inline double sum_of_squared_deviations(real x, double centre) noexcept nogil:  # cost 2

@@ -8,42 +8,52 @@ from torchlegacy._kernels.elements cimport bits_double, bits_float, double_bits,
 from torchlegacy._kernels.vector_maths cimport horner, magnitude, with_sign_of
 
 
-cdef inline real _shifted_sine(real x, int quarter_turns) noexcept nogil:
-    """sin(x + quarter_turns * pi / 2), for |x| < 2**20."""
+cdef inline double _reduce_angle(real x, int quarter_turns, real* sine, real* cosine) noexcept nogil:
+    """Writes x as n pi / 2 + r, for |x| < 2**20, and gives r's sine and cosine. Its low bits hold n + quarter_turns."""
     cdef double rounder = 6755399441055744.0 + quarter_turns
     cdef double quadrant = muladd(<double>x, <double>M_2_PI, rounder), minus_n = rounder - quadrant
     # pi / 2 in parts of 33 bits, whose products with n are exact.
     cdef double rest = muladd(minus_n, <double>1.5707963267341256, <double>x)
-    cdef real r, z, sine, cosine
-    cdef uint32_t narrow
-    cdef uint64_t wide
+    cdef real r, z, odd, even
     # The polynomials are (sin(r) / r - 1) / z and (cos(r) - 1) / z, in z = r**2, for |r| <= 1.001 pi / 4.
     if real is float:
         r = <real>muladd(minus_n, <double>6.077100506506192e-11, rest)
         z = r * r
-        sine = horner(z, <real>-0.00019587387068464455, 0.008332745936380422, -0.16666664650292082)
-        cosine = muladd(z, <real>2.4463116702438325e-05, <real>-0.0013887583970817676)
-        cosine = horner(z, cosine, 0.041666650548440196, -0.5)
+        odd = horner(z, <real>-0.00019587387068464455, 0.008332745936380422, -0.16666664650292082)
+        even = muladd(z, <real>2.4463116702438325e-05, <real>-0.0013887583970817676)
+        even = horner(z, even, 0.041666650548440196, -0.5)
     else:
         r = muladd(minus_n, <real>6.077100506303966e-11, rest)
         r = muladd(minus_n, <real>2.0222662487959506e-21, r)
         z = r * r
-        sine = muladd(z, <real>1.5917848524808262e-10, <real>-2.5051127944014188e-08)
-        sine = horner(z, sine, 2.755731608381636e-06, -0.00019841269836722418)
-        sine = horner(z, sine, 0.008333333333330925, -0.16666666666666666)
-        cosine = horner(z, <real>-1.1367793938832811e-11, 2.087588326175103e-09, -2.7557315544387844e-07)
-        cosine = horner(z, cosine, 2.4801587293630193e-05, -0.0013888888888880693)
-        cosine = horner(z, cosine, 0.04166666666666664, -0.5)
-    sine, cosine = muladd(r * z, sine, r), muladd(z, cosine, <real>1)
-    # The quadrant's last bit chooses between the two, and the bit before it is the sign.
+        odd = muladd(z, <real>1.5917848524808262e-10, <real>-2.5051127944014188e-08)
+        odd = horner(z, odd, 2.755731608381636e-06, -0.00019841269836722418)
+        odd = horner(z, odd, 0.008333333333330925, -0.16666666666666666)
+        even = horner(z, <real>-1.1367793938832811e-11, 2.087588326175103e-09, -2.7557315544387844e-07)
+        even = horner(z, even, 2.4801587293630193e-05, -0.0013888888888880693)
+        even = horner(z, even, 0.04166666666666664, -0.5)
+    sine[0], cosine[0] = muladd(r * z, odd, r), muladd(z, even, <real>1)
+    return quadrant
+
+
+cdef inline real _if_odd(double quadrant, real odd, real even) noexcept nogil:
+    cdef uint64_t chosen = -(double_bits(quadrant) & 1ULL)
     if real is float:
-        narrow = <uint32_t>double_bits(quadrant)
-        sine = cosine if narrow & 1U else sine
-        return bits_float(float_bits(sine) ^ (narrow >> 1 << 31))
+        return odd if <uint32_t>double_bits(quadrant) & 1U else even
     else:
-        wide = -(double_bits(quadrant) & 1ULL)
-        wide = (double_bits(cosine) & wide) | (double_bits(sine) & ~wide)
-        return bits_double(wide ^ (double_bits(quadrant) >> 1 << 63))
+        return bits_double((double_bits(odd) & chosen) | (double_bits(even) & ~chosen))
+
+
+cdef inline real _shifted_sine(real x, int quarter_turns) noexcept nogil:
+    """sin(x + quarter_turns * pi / 2), for |x| < 2**20."""
+    cdef real sine, cosine
+    cdef double quadrant = _reduce_angle(x, quarter_turns, &sine, &cosine)
+    # The quadrant's last bit chooses between the two, and the bit before it is the sign.
+    sine = _if_odd(quadrant, cosine, sine)
+    if real is float:
+        return bits_float(float_bits(sine) ^ (<uint32_t>double_bits(quadrant) >> 1 << 31))
+    else:
+        return bits_double(double_bits(sine) ^ (double_bits(quadrant) >> 1 << 63))
 
 
 cdef inline real moderate_sin(real x) noexcept nogil:  # cost 5
@@ -62,7 +72,17 @@ cdef inline real cos(real x) noexcept nogil:  # cost 40
     return moderate_cos(x) if magnitude(x) < <real>1048576 else <real>math.cos(x)
 
 
-cdef inline real tan(real x) noexcept nogil:  # cost 80
+cdef inline bint _has_quick_tan(real x) noexcept nogil:
+    return magnitude(x) < <real>1048576
+
+
+cdef inline real _quick_tan(real x) noexcept nogil:
+    cdef real sine, cosine
+    cdef double quadrant = _reduce_angle(x, 0, &sine, &cosine)
+    return x if x == <real>0 else _if_odd(quadrant, -cosine, sine) / _if_odd(quadrant, sine, cosine)
+
+
+cdef inline real tan(real x) noexcept nogil:  # cost 7, _quick_tan
     return math.tanf(x) if real is float else math.tan(x)
 
 
