@@ -148,3 +148,12 @@ def test_sizes_that_do_not_fit(call):
     with pytest.raises(TorchError):
         call(x)
     assert_equal(x, np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("u1", 64), ("u1", 2101), ("f4", 17), ("f8", 700)])
+def test_rows_of_a_table_beyond_the_near_caches(dtype, width):
+    rng = np.random.default_rng(0)
+    table = random_array(rng, (3_000_000 // (width * np.dtype(dtype).itemsize), width + 3), dtype)
+    rows = rng.integers(len(table), size=3001)
+    picked = tensor(table).narrow(2, 2, width).index(1, tensor(rows + 1))
+    assert_equal(picked, table[rows, 1 : width + 1])

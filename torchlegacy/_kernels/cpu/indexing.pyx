@@ -4,6 +4,7 @@ The index is a vector that names whole slices, or else names a position for each
 """
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, merge_dims, seek, sort_dims, take
 from torchlegacy._kernels.cpu.scanning cimport flatten
@@ -18,6 +19,7 @@ from torchlegacy._base.errors import TorchValueError
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(void*)
+    void prefetch_at_level "__builtin_prefetch"(void*, bint, int)
 
 ctypedef fused item:
     uint8_t
@@ -36,9 +38,16 @@ cdef enum Action:
 
 cdef enum:
     LOOKUP_COST = 6
-    SHORTEST_PART = 64  # of a row that threads share
+    # Of a row that threads share, in bytes. Writers of shorter parts would fetch each other's cache lines.
+    SHORTEST_READ = 256
+    SHORTEST_WRITTEN = 4096
     SHORT_ROW = 8
     ROWS_AHEAD = 12
+    LINE = 64
+    PER_LINE = 8  # lookups for each line that is fetched ahead
+    # A table of more bytes than this is unlikely to be in a near cache.
+    FAR_BYTES = 1 << 20
+    BYTES_AHEAD = 4096
     STRIP = 64
 
 cdef struct Job:
@@ -65,11 +74,18 @@ cdef inline void act(Action action, item* dense, item* table) noexcept nogil:
 
 
 cdef inline void do_row(Action action, Job* job, item* dense, item* table, int64_t* index, Py_ssize_t n,
-                        Py_ssize_t dense_step, Py_ssize_t table_step, Py_ssize_t index_step) noexcept nogil:
-    cdef Py_ssize_t i, stride = job.table_stride
+                        Py_ssize_t dense_step, Py_ssize_t table_step, Py_ssize_t index_step,
+                        char* next_row, Py_ssize_t next_lines) noexcept nogil:
+    cdef Py_ssize_t i, k, line, stride = job.table_stride
     cdef uint64_t base = job.base, last = job.last
     cdef item value
     if index_step == dense_step == stride == 1 and table_step == 0:
+        # Random places in a row give the processor nothing to foresee, so the next row is fetched along the way.
+        for line in range(min(next_lines, n // PER_LINE)):
+            prefetch_at_level(next_row + line * LINE, False, 2)
+            for k in range(PER_LINE):
+                act(action, dense + k, table + position(index[k], base, last))
+            dense, index, n = dense + PER_LINE, index + PER_LINE, n - PER_LINE
         for i in range(n):
             act(action, dense + i, table + position(index[i], base, last))
         return
@@ -94,6 +110,37 @@ cdef inline void do_row(Action action, Job* job, item* dense, item* table, int64
             act(action, dense + i * dense_step, table + i * table_step)
 
 
+cdef void read_far_rows(Job* job, char* to, char* table, int64_t* index, Layout* shape) noexcept nogil:
+    """Fetches a later row while it copies each, since the processor cannot guess where that one lies."""
+    cdef int outer = shape.ndim - 2
+    cdef Py_ssize_t itemsize = job.arrays[0].itemsize, width = shape.size[outer + 1] * itemsize
+    cdef Py_ssize_t row, line, rows = shape.size[outer], ahead = BYTES_AHEAD // width + 1, stride = job.table_stride * itemsize
+    cdef Py_ssize_t down = job.arrays[<int>DENSE].layout.stride[outer] * itemsize
+    cdef Py_ssize_t index_step = job.arrays[<int>INDEX].layout.stride[outer]
+    cdef char* source
+    cdef char* later
+    for row in range(rows):
+        source = table + position(index[row * index_step], job.base, job.last) * stride
+        later = table + position(index[min(row + ahead, rows - 1) * index_step], job.base, job.last) * stride
+        for line in range(width // LINE):
+            prefetch_at_level(later + line * LINE, False, 2)
+            memcpy(to + line * LINE, source + line * LINE, LINE)
+        prefetch_at_level(later + width - 1, False, 2)
+        memcpy(to + width - LINE, source + width - LINE, LINE)
+        to += down
+
+
+cdef bint reads_far_rows(Job* job, Layout* shape) noexcept nogil:
+    cdef int outer = shape.ndim - 2, inner = outer + 1
+    cdef Layout* table = &job.arrays[<int>TABLE].layout
+    cdef Py_ssize_t width = shape.size[inner] * job.arrays[0].itemsize
+    return (
+        job.action == READ and outer >= 0 and width >= LINE and <double>width * job.last > <int>FAR_BYTES
+        and shape.stride[inner] == table.stride[inner] == 1
+        and job.arrays[<int>INDEX].layout.stride[inner] == table.stride[outer] == 0
+    )
+
+
 cdef void do_plane(Job* job, item* dense, char* table, char* index, Layout* shape) noexcept nogil:
     """Does the two innermost dimensions, so that short rows cost no calls."""
     cdef int k, inner = shape.ndim - 1
@@ -108,6 +155,8 @@ cdef void do_plane(Job* job, item* dense, char* table, char* index, Layout* shap
     # Where each element of a row lies on another cache line of the table, narrow strips get to reuse those lines.
     cdef bint in_strips = job.reorders and rows > 1 and downs[1] == 0 and (steps[1] > 1 or (steps[1] and steps[2]))
     cdef Py_ssize_t foreseen = rows - ROWS_AHEAD if steps[2] == 0 and downs[1] == 0 else 0
+    cdef Py_ssize_t lines = (job.last * sizeof(item)) // LINE + 1 if rows > 1 and downs[1] else 0
+    cdef char* next_row
     while left < width:
         n = min(width - left, <Py_ssize_t>STRIP) if in_strips else width
         elements, entries = dense + left * steps[0], <item*>table + left * steps[1]
@@ -115,13 +164,14 @@ cdef void do_plane(Job* job, item* dense, char* table, char* index, Layout* shap
         for row in range(rows):
             if row < foreseen:
                 prefetch(entries + position(indices[ROWS_AHEAD * downs[2]], job.base, job.last) * job.table_stride)
+            next_row = <char*>(entries + downs[1])
             # A constant action gives each its own loops. Floats come here only to be added.
             if item is float or item is double or job.action == ADD:
-                do_row(ADD, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+                do_row(ADD, job, elements, entries, indices, n, steps[0], steps[1], steps[2], next_row, lines)
             elif job.action == READ:
-                do_row(READ, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+                do_row(READ, job, elements, entries, indices, n, steps[0], steps[1], steps[2], next_row, lines)
             else:
-                do_row(WRITE, job, elements, entries, indices, n, steps[0], steps[1], steps[2])
+                do_row(WRITE, job, elements, entries, indices, n, steps[0], steps[1], steps[2], next_row, lines)
             elements, entries, indices = elements + downs[0], entries + downs[1], indices + downs[2]
         left += n
 
@@ -143,7 +193,9 @@ cdef void do_parts(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratc
             at[k] = job.arrays[k].data + job.arrays[k].itemsize * (
                 first * layouts[k].stride[dim] + offset_of(&layouts[k], outer, plane)
             )
-        if job.action == ADD and job.code == FLOAT:
+        if reads_far_rows(job, layouts):
+            read_far_rows(job, at[0], at[1], <int64_t*>at[2], layouts)
+        elif job.action == ADD and job.code == FLOAT:
             do_plane(job, <float*>at[0], at[1], at[2], layouts)
         elif job.action == ADD and job.code == DOUBLE:
             do_plane(job, <double*>at[0], at[1], at[2], layouts)
@@ -161,10 +213,11 @@ cdef void plan_parts(Job* job, int threads) noexcept:
     """Threads never divide the indexed dimension of a table that they write, so repeated indices keep their order."""
     cdef Layout* table = &job.arrays[<int>TABLE].layout
     cdef Py_ssize_t pieces, most = 1
+    cdef Py_ssize_t shortest = (SHORTEST_READ if job.action == READ else SHORTEST_WRITTEN) // job.arrays[0].itemsize
     cdef int dim
     job.split_dim = 0
     for dim in range(table.ndim):
-        pieces = table.size[dim] // SHORTEST_PART if dim == table.ndim - 1 else table.size[dim]
+        pieces = table.size[dim] // shortest if dim == table.ndim - 1 else table.size[dim]
         if pieces > most and most < 4 * threads and (job.action == READ or table.stride[dim]):
             job.split_dim, most = dim, pieces
     job.parts = min(most, <Py_ssize_t>threads)
