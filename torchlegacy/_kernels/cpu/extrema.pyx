@@ -84,20 +84,22 @@ cdef void search_panel(Slices* panel, number* x) noexcept nogil:
     cdef Py_ssize_t k, down = panel.step[2] // <Py_ssize_t>sizeof(number), rows = panel.length[2]
     cdef int32_t row = 0, below
     cdef bint saw_nan
+    # With too few rows, each stands for all HEIGHT of them.
+    cdef Py_ssize_t height = <Py_ssize_t>HEIGHT if rows >= HEIGHT else 1, apart = down if rows >= HEIGHT else 0
     for k in range(panel.width):
         best[k], where[k] = x[k], 0
     while row < rows:
         # Meeting a row again changes nothing, so the last rows may overlap the ones before.
-        row = <int32_t>min(<Py_ssize_t>row, rows - HEIGHT)
+        row = <int32_t>min(<Py_ssize_t>row, rows - height)
         if search.largest:
-            saw_nan = search_rows(x + row * down, down, row, panel.width, best, where, True)
+            saw_nan = search_rows(x + row * down, apart, row, panel.width, best, where, True)
         else:
-            saw_nan = search_rows(x + row * down, down, row, panel.width, best, where, False)
-        for below in range(row, row + HEIGHT if saw_nan else row):
+            saw_nan = search_rows(x + row * down, apart, row, panel.width, best, where, False)
+        for below in range(row, row + height if saw_nan else row):
             for k in range(panel.width):
                 if x[below * down + k] != x[below * down + k] and best[k] == best[k]:
                     best[k], where[k] = x[below * down + k], below
-        row += HEIGHT
+        row += height
     for k in range(panel.width):
         (<number*>panel.data[0])[k] = best[k]
         (<int64_t*>panel.data[1])[k] = where[k] + search.base
@@ -135,6 +137,6 @@ def along(Fold fold not None, TensorBase values not None, TensorBase indices not
         raise TorchTypeError("expected values of the input's type, and a LongTensor for the indices")
     cdef Search search = Search(fold.along_by_code[x.kind.code], fold.combiner == MAX, base, x.kind.code)
     cdef SliceKernel kernel = slice_kernel(search_any, 2, 2, &search)
-    if 0 <= dim < x.layout.ndim and HEIGHT <= x.layout.size[dim] < INT32_MAX - HEIGHT:
+    if 0 <= dim < x.layout.ndim and x.layout.size[dim] < INT32_MAX - HEIGHT:
         kernel.across = search_any
     each_slice(&kernel, [operand(values), operand(indices), operand(x)], dim)

@@ -5,7 +5,7 @@ from libc.math cimport pow, sqrt
 
 from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, arrange, describe, limit, seek, take
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
-from torchlegacy._kernels.elements cimport FLOAT, store_double, store_whole
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, store_double, store_whole
 from torchlegacy._kernels.operands cimport Operand, operand
 from torchlegacy._kernels.tensor cimport TensorBase, first_element
 from torchlegacy._kernels.threads cimport run_ranges
@@ -166,14 +166,32 @@ cdef void fold_blocks(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scr
             done += n
 
 
-cdef inline void store_total(SliceJob* job, char* address, Cell total) noexcept nogil:
+cdef inline void store_totals(SliceJob* job, char* results, Cell* totals, Py_ssize_t n) noexcept nogil:
+    """Each step is a loop of its own, which can be vectorised."""
+    cdef double* values = <double*>totals
+    cdef double divisor = job.divisor
+    cdef Py_ssize_t k
     if not job.floating:
-        store_whole(job.result_code, address, total.whole)
+        for k in range(n):
+            store_whole(job.result_code, results + k * job.result_itemsize, totals[k].whole)
         return
-    cdef double value = total.fraction if job.divisor == 1 else total.fraction / job.divisor
-    if job.root != 1:
-        value = sqrt(value) if job.root == 2 else pow(value, 1 / job.root)
-    store_double(job.result_code, address, value)
+    for k in range(n if divisor != 1 else 0):
+        values[k] /= divisor
+    if job.root == 2:
+        for k in range(n):
+            values[k] = sqrt(values[k])
+    elif job.root != 1:
+        for k in range(n):
+            values[k] = pow(values[k], 1 / job.root)
+    if job.result_code == FLOAT:
+        for k in range(n):
+            (<float*>results)[k] = <float>values[k]
+    elif job.result_code == DOUBLE:
+        for k in range(n):
+            (<double*>results)[k] = values[k]
+    else:
+        for k in range(n):
+            store_double(job.result_code, results + k * job.result_itemsize, values[k])
 
 
 cdef void fold_slice(Slices* slices) noexcept nogil:
@@ -182,7 +200,8 @@ cdef void fold_slice(Slices* slices) noexcept nogil:
     cdef double parameter = job.parameter
     if job.centre_along != NULL:
         parameter = job.centre_along(n, &slices.data[1], 0).fraction / n
-    store_total(job, slices.data[0], job.along(n, &slices.data[1], parameter))
+    cdef Cell total = job.along(n, &slices.data[1], parameter)
+    store_totals(job, slices.data[0], &total, 1)
 
 
 cdef void fold_panel(Slices* panel) noexcept nogil:
@@ -195,5 +214,4 @@ cdef void fold_panel(Slices* panel) noexcept nogil:
     for k in range(panel.width):
         parameters[k] = job.parameter if job.centre_across == NULL else totals[k].fraction / rows
     job.across(rows, panel.width, panel.data[1], panel.step[1], parameters, totals)
-    for k in range(panel.width):
-        store_total(job, panel.data[0] + k * job.result_itemsize, totals[k])
+    store_totals(job, panel.data[0], totals, panel.width)

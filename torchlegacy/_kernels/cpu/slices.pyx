@@ -16,6 +16,12 @@ cdef enum:
     PANEL_GRAIN = 64
     NARROWEST_PANEL = 4
     CALL_COST = 64
+    # Threads that write parts of the same rows fetch each other's cache lines, unless the parts are this long.
+    WRITTEN_GRAIN_BYTES = 4096
+    CHEAP = 4
+    # Slices this short cost less turned into panels, so many at a time, than with a call for each.
+    SHORT_SLICE = 12
+    TURNED_WIDTH = 256
 
 cdef struct Job:
     SliceKernel* kernel
@@ -25,7 +31,7 @@ cdef struct Job:
     Py_ssize_t step[MAX_SLICES]  # in bytes, along the dimension
     Py_ssize_t packed_at[MAX_SLICES]  # in the scratch memory, or -1 for slices that are contiguous already
     Py_ssize_t row_length  # slices in the innermost dimension of `starts`
-    Py_ssize_t group
+    Py_ssize_t group  # slices that are packed together, or in one grain of a row of panels
 
 
 cdef int each_slice(SliceKernel* kernel, list operands, int dim) except -1:
@@ -57,9 +63,12 @@ cdef int each_slice(SliceKernel* kernel, list operands, int dim) except -1:
     cdef Py_ssize_t count = x.count // job.length[job.n_arrays - 1]
     job.row_length = shape.size[shape.ndim - 1]
     if lie_side_by_side(&job):
-        count = count // job.row_length * ((job.row_length - 1) // PANEL_GRAIN + 1)
-        cost = kernel.cost * longest * min(job.row_length, <Py_ssize_t>PANEL_GRAIN)
+        job.group = panel_grain(&job)
+        count = count // job.row_length * ((job.row_length - 1) // job.group + 1)
+        cost = kernel.cost * longest * min(job.row_length, job.group)
         return run_ranges(run_panels, &job, count, cost + <int>CALL_COST, kernel.scratch_bytes, in_order)
+    if kernel.across != NULL and longest <= SHORT_SLICE and job.row_length >= 2 * SHORT_SLICE and not in_order:
+        return run_ranges(run_turned, &job, count, (kernel.cost + 2) * longest, plan_turning(&job))
     return run_ranges(run_slices, &job, count, kernel.cost * longest + <int>CALL_COST, plan_packing(&job), in_order)
 
 
@@ -87,6 +96,22 @@ cdef bint lie_side_by_side(Job* job) noexcept:
     return job.kernel.across != NULL and job.row_length >= NARROWEST_PANEL
 
 
+cdef Py_ssize_t panel_grain(Job* job) noexcept:
+    if job.length[0] == 1 or job.kernel.cost > <int>CHEAP:
+        return PANEL_GRAIN
+    cdef Py_ssize_t parts = max(job.row_length * job.starts[0].itemsize // WRITTEN_GRAIN_BYTES, 1)
+    return ((job.row_length - 1) // (parts * PANEL_GRAIN) + 1) * PANEL_GRAIN
+
+
+cdef Py_ssize_t plan_turning(Job* job) noexcept:
+    """Returns the scratch memory that a thread needs."""
+    cdef Py_ssize_t used = (job.kernel.scratch_bytes + 63) // 64 * 64
+    for k in range(job.n_arrays):
+        job.packed_at[k] = used if neighbour_step(job, k) != job.starts[k].itemsize else -1
+        used += job.length[k] * TURNED_WIDTH * job.starts[k].itemsize
+    return used
+
+
 cdef Py_ssize_t plan_packing(Job* job) except -1:
     """Chooses the size of a group, and returns the scratch memory that a thread needs."""
     cdef Py_ssize_t one_of_each = 0, used = (job.kernel.scratch_bytes + 63) // 64 * 64
@@ -105,21 +130,55 @@ cdef Py_ssize_t plan_packing(Job* job) except -1:
 
 cdef void run_panels(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>shared
-    cdef Py_ssize_t per_row = (job.row_length - 1) // PANEL_GRAIN + 1, grains, column
+    cdef Py_ssize_t per_row = (job.row_length - 1) // job.group + 1, grains, column, end, panels
     cdef Slices panel
     cdef int k
     panel.options, panel.scratch = job.kernel.options, scratch
     while start < stop:
-        # Panels of even width: a narrow last one would read memory in short runs.
         grains = min(stop - start, per_row - start % per_row)
-        grains = (grains - 1) // ((grains - 1) // (PANEL_WIDTH // PANEL_GRAIN) + 1) + 1
-        column = start % per_row * PANEL_GRAIN
-        panel.width = min(grains * PANEL_GRAIN, job.row_length - column)
-        for k in range(job.n_arrays):
-            panel.data[k] = slice_start(job, k, start // per_row * job.row_length + column)
-            panel.length[k], panel.step[k] = job.length[k], job.step[k]
-        job.kernel.across(&panel)
+        column = start % per_row * job.group
+        end = min(column + grains * job.group, job.row_length)
+        while column < end:
+            # Panels of even width: a narrow last one would read memory in short runs.
+            panels = (end - column - 1) // PANEL_WIDTH + 1
+            panel.width = min(((end - column - 1) // (panels * PANEL_GRAIN) + 1) * PANEL_GRAIN, end - column)
+            for k in range(job.n_arrays):
+                panel.data[k] = slice_start(job, k, start // per_row * job.row_length + column)
+                panel.length[k], panel.step[k] = job.length[k], job.step[k]
+            job.kernel.across(&panel)
+            column += panel.width
         start += grains
+
+
+cdef void run_turned(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>shared
+    cdef Slices panel
+    cdef int k
+    panel.options, panel.scratch = job.kernel.options, scratch
+    while start < stop:
+        panel.width = min(stop - start, job.row_length - start % job.row_length, <Py_ssize_t>TURNED_WIDTH)
+        for k in range(job.n_arrays):
+            panel.data[k], panel.length[k], panel.step[k] = slice_start(job, k, start), job.length[k], job.step[k]
+            if job.packed_at[k] >= 0:
+                panel.data[k], panel.step[k] = scratch + job.packed_at[k], TURNED_WIDTH * job.starts[k].itemsize
+                if k >= job.kernel.n_outputs:
+                    turn(job, k, slice_start(job, k, start), &panel, True)
+        job.kernel.across(&panel)
+        for k in range(job.kernel.n_outputs):
+            if job.packed_at[k] >= 0:
+                turn(job, k, slice_start(job, k, start), &panel, False)
+        start += panel.width
+
+
+cdef void turn(Job* job, int k, char* first, Slices* panel, bint inwards) noexcept nogil:
+    cdef Py_ssize_t row, itemsize = job.starts[k].itemsize, gap = neighbour_step(job, k)
+    cdef char* packed
+    for row in range(job.length[k]):
+        packed = panel.data[k] + row * panel.step[k]
+        if inwards:
+            copy_line(packed, itemsize, first + row * job.step[k], gap, panel.width, itemsize)
+        else:
+            copy_line(first + row * job.step[k], gap, packed, itemsize, panel.width, itemsize)
 
 
 cdef void run_slices(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
