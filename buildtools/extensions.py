@@ -31,6 +31,10 @@ FLAGS = [
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
+# These short loops wait for memory. Two 256-bit vectors to a round keep the most reads in flight, and straddle fewer
+# cache lines where rows start between them. Elsewhere, unrolling would only lengthen the build.
+STREAMING_MODULE = "arithmetic_loops"
+STREAMING_FLAGS = ["-mprefer-vector-width=256", "-funroll-loops", "--param=max-unroll-times=2"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -68,7 +72,10 @@ def extensions() -> list[CythonModule]:
     kernels = [*map(loops.module_source, loops.formula_files()), *sorted((KERNELS / "cpu").glob("*.pyx"))]
     found = [
         CythonModule(
-            f"{KERNEL_PACKAGE}.{isa}.{source.stem}", f"{KERNEL_PACKAGE}.{source.stem}", source, ["-O3", *flags]
+            f"{KERNEL_PACKAGE}.{isa}.{source.stem}",
+            f"{KERNEL_PACKAGE}.{source.stem}",
+            source,
+            ["-O3", *flags, *STREAMING_FLAGS * (source.stem == STREAMING_MODULE and isa != "baseline")],
         )
         for source in kernels
         for isa, flags in instruction_sets().items()

@@ -1,5 +1,8 @@
 """The element-wise engine: any layouts, shapes and overlap."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -111,3 +114,35 @@ def test_narrow_columns_of_every_width(dtype, step):
         expected[where] = random_array(rng, expected[where].shape, dtype)
         columns.copy(tensor(expected[where]))
         assert_equal(base, expected)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("stride", [2, 3, 4, 5])
+def test_every_few_elements(dtype, stride):
+    values = random_array(np.random.default_rng(0), (1003, stride), dtype)
+    assert_equal(tensor(values).select(2, stride).clone(), values[:, -1])
+
+
+@pytest.mark.parametrize("shape", [(50, 2, 3), (3, 1001, 5, 2), (30_011, 3, 3)])
+def test_many_small_expanded_blocks(shape):
+    for axis in (-1, -2):
+        values = np.random.default_rng(0).random(shape).take([0], axis)
+        assert_equal(tensor(values).expand(*shape).clone(), np.broadcast_to(values, shape))
+
+
+def test_results_that_go_round_the_caches():
+    """In a process that believes its caches tiny."""
+    code = """
+import numpy as np
+from torchlegacy._kernels import processor
+processor.last_cache_bytes = lambda: 1000
+from torchlegacy import torch
+for dtype in ("u1", "f4", "f8"):
+    for start in (0, 1, 16):
+        x, whole = (np.arange(200_003) % 100).astype(dtype), np.zeros(200_050, dtype)
+        result = whole[start : start + x.size]
+        torch.add(torch.from_numpy(result), torch.from_numpy(x), torch.from_numpy(x[::-1].copy()))
+        assert (result == x + x[::-1]).all() and not whole[:start].any() and not whole[start + x.size :].any()
+        assert (np.asarray(torch.from_numpy(x).lt(50)) == (x < 50)).all()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,4 +1,4 @@
-"""Which of the instruction sets that kernels are compiled for this processor has."""
+"""What kernels need to know of this processor: its instruction sets and its caches."""
 
 
 cdef extern from *:
@@ -17,3 +17,15 @@ cdef extern from *:
 def instruction_sets():
     """From the oldest to the best."""
     return ["baseline", "avx2", "avx512"][:1 + TL_HAS_AVX2 + (TL_HAS_AVX2 and TL_HAS_AVX512)]
+
+
+def last_cache_bytes():
+    """The size of the largest cache that one core can use, or infinity where the system does not tell."""
+    sizes = []
+    for level in range(8):
+        try:
+            with open(f"/sys/devices/system/cpu/cpu0/cache/index{level}/size") as listed:
+                sizes.append(int(listed.read().rstrip("K\n")) * 1024)
+        except (OSError, ValueError):
+            break
+    return max(sizes, default=float("inf"))

@@ -13,16 +13,35 @@ cdef extern from "cpu/transpose.h" nogil:
     void tl_transpose_8(char*, Py_ssize_t, char*, Py_ssize_t)
 
 
-cdef inline void copy_words(word* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t n) noexcept nogil:
+cdef inline void pick_every(Py_ssize_t stride, word* to, word* source, Py_ssize_t n) noexcept nogil:
+    """With a constant stride, the compiler loads whole vectors and shuffles them."""
     cdef Py_ssize_t i
+    for i in range(n):
+        to[i] = source[i * stride]
+
+
+cdef inline void copy_words(word* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i, k, size = sizeof(word)
+    cdef bint packs = to_step == size and n >= SHORT_RUN
     cdef word repeated
-    if step == 0 and to_step == sizeof(word):
+    if step == 0 and to_step == size:
         repeated = (<word*>source)[0]
         for i in range(n):
             to[i] = repeated
+    elif packs and step == 2 * size:
+        pick_every(2, to, <word*>source, n)
+    elif packs and step == 3 * size:
+        pick_every(3, to, <word*>source, n)
+    elif packs and step == 4 * size:
+        pick_every(4, to, <word*>source, n)
     else:
-        for i in range(n):
-            (<word*>(<char*>to + i * to_step))[0] = (<word*>(source + i * step))[0]
+        # Four to a round, or the loop's own branch would set the pace.
+        for _ in range(n // 4):
+            for k in range(4):
+                (<word*>(<char*>to + k * to_step))[0] = (<word*>(source + k * step))[0]
+            to, source = <word*>(<char*>to + 4 * to_step), source + 4 * step
+        for k in range(n & 3):
+            (<word*>(<char*>to + k * to_step))[0] = (<word*>(source + k * step))[0]
 
 
 cdef void copy_line(char* to, Py_ssize_t to_step, char* source, Py_ssize_t step, Py_ssize_t n,
@@ -222,10 +241,34 @@ cdef inline Py_ssize_t move_rows(Cursor* cursor, Py_ssize_t n, char* buffer, bin
     return rows * length
 
 
+cdef inline Py_ssize_t pack_blocks(Cursor* cursor, Py_ssize_t n, char* buffer) noexcept nogil:
+    """Packs whole blocks of the two innermost dimensions, where even those are short. Returns how many elements."""
+    cdef Layout* layout = &cursor.array.layout
+    cdef int outer = layout.ndim - 3
+    if outer < 0 or cursor.index[outer + 1] or cursor.left != layout.size[outer + 2]:
+        return 0
+    cdef Py_ssize_t height = layout.size[outer + 1], length = cursor.left, size = height * length, row, column
+    if size >= SHORT_RUN:
+        return 0
+    cdef Py_ssize_t blocks = min(n // size, layout.size[outer] - cursor.index[outer]), itemsize = cursor.array.itemsize
+    cdef Py_ssize_t step = layout.stride[outer] * itemsize, down = layout.stride[outer + 1] * itemsize
+    if blocks < 4:
+        return 0
+    for row in range(height):
+        for column in range(length):
+            copy_line(buffer + (row * length + column) * itemsize, size * itemsize,
+                      cursor.at + row * down + column * cursor.step, step, blocks, itemsize)
+    cursor.index[outer] += blocks - 1
+    cursor.index[outer + 1] = height - 1
+    cursor.at += (blocks - 1) * step + (height - 1) * down
+    skip(cursor, length)
+    return blocks * size
+
+
 cdef inline void move(Cursor* cursor, Py_ssize_t n, char* buffer, bint packs) noexcept nogil:
     cdef Py_ssize_t part, itemsize = cursor.array.itemsize
     while n:
-        part = move_rows(cursor, n, buffer, packs)
+        part = (pack_blocks(cursor, n, buffer) if packs else 0) or move_rows(cursor, n, buffer, packs)
         if part == 0:
             part = min(n, cursor.left)
             if packs:

@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from torchlegacy._kernels.cpu.runs cimport (
     CHUNK,
     MAX_OPERANDS,
+    SHORT_RUN,
     Cursor,
     Strided,
     arrange,
@@ -19,13 +20,20 @@ from torchlegacy._kernels.cpu.runs cimport (
     transpose,
     unpack,
 )
-from torchlegacy._kernels.elements cimport Cell, store_number
+from torchlegacy._kernels.elements cimport DOUBLE, LONG, Cell, store_number
 from torchlegacy._kernels.layout cimport Layout, offset_of, overlaps_itself, swap_dims
 from torchlegacy._kernels.operands cimport operand, same_elements, share_memory
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, resize_to
-from torchlegacy._kernels.threads cimport SMALL_WORK, run_ranges
+from torchlegacy._kernels.threads cimport SMALL_WORK, RangeTask, run_ranges
 
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._kernels.processor import last_cache_bytes
+
+
+cdef extern from "cpu/streaming.h" nogil:
+    enum: TL_CAN_STREAM, TL_STREAM_ALIGNMENT
+    void tl_stream(char*, char*, Py_ssize_t)
+    void tl_end_stream()
 
 cdef enum:
     MAX_SCALARS = 8
@@ -35,6 +43,8 @@ cdef enum:
     TILE_ROWS = 64
     TILE_COLUMNS = 256
     PACKING_COST = 4
+    # Of a result that goes round the caches, at a time. Short pieces keep reads and writes in flight together.
+    STREAMED_BYTES = 1024
 
 cdef struct Walk:
     Loop loop
@@ -43,6 +53,8 @@ cdef struct Walk:
     Py_ssize_t count
     bint accumulates
     Strided arrays[<int>MAX_OPERANDS]
+
+cdef double cache_bytes = last_cache_bytes()
 
 
 @cython.final
@@ -63,10 +75,12 @@ cdef class Loops(MapKernel):
         for k in range(self.n_scalars):
             store_number(code, &scalars[k], arguments[1 + self.n_inputs + k])
         cdef Py_ssize_t count = (<TensorBase>arguments[0]).count
-        if count * self.cost < <int>SMALL_WORK and find_single_runs(arguments, self.n_inputs + 1, runs):
+        # Each further input and each wider element is more to move.
+        cdef double cost = (self.cost + (self.n_inputs - 1) * 0.5) * (2 if code == LONG or code == DOUBLE else 1)
+        if count * cost < <int>SMALL_WORK and find_single_runs(arguments, self.n_inputs + 1, runs):
             self.by_code[code](count, runs, scalars)
             return 0
-        return walk(self.by_code[code], scalars, [operand(arguments[k]) for k in range(self.n_inputs + 1)], self.cost)
+        return walk(self.by_code[code], scalars, [operand(arguments[k]) for k in range(self.n_inputs + 1)], cost)
 
 
 cdef inline bint find_single_runs(tuple tensors, int count, char** runs) except -1:
@@ -106,7 +120,8 @@ cdef int walk(Loop loop, void* scalars, list operands, double cost, bint in_orde
         return 0
     job.accumulates = not result.contiguous and overlaps_itself(&result.layout)
     in_order |= job.accumulates
-    if arrange(job.arrays, job.n_arrays, in_order) and prepare_tiles(&job):
+    cdef bint same_shape = arrange(job.arrays, job.n_arrays, in_order)
+    if same_shape and prepare_tiles(&job):
         return run_ranges(
             walk_tiles,
             &job,
@@ -117,7 +132,64 @@ cdef int walk(Loop loop, void* scalars, list operands, double cost, bint in_orde
     for k in range(job.n_arrays):
         if job.arrays[k].layout.stride[job.arrays[k].layout.ndim - 1] > 1:
             cost += <int>PACKING_COST
-    return run_ranges(walk_runs, &job, (job.count - 1) // GRAIN + 1, cost * <int>GRAIN, 0, in_order)
+    cdef RangeTask task = walk_runs
+    if same_shape and has_plain_rows(&job):
+        task = walk_rows
+    elif outruns_caches(&job):
+        task = walk_streaming
+    return run_ranges(task, &job, (job.count - 1) // GRAIN + 1, cost * <int>GRAIN, 0, in_order)
+
+
+cdef bint has_plain_rows(Walk* job) noexcept:
+    """Whether the operands are matrices of long contiguous rows, as narrowed ones and expanded rows are."""
+    for k in range(job.n_arrays):
+        if job.arrays[k].layout.ndim != 2 or job.arrays[k].layout.stride[1] != 1:
+            return False
+    return job.arrays[0].layout.size[1] >= SHORT_RUN
+
+
+cdef void walk_rows(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    """Without cursors, whose upkeep between two rows is long enough for the reads in flight to run dry."""
+    cdef Walk* job = <Walk*>shared
+    cdef char* runs[<int>MAX_OPERANDS]
+    cdef Py_ssize_t width = job.arrays[0].layout.size[1], left = min(stop * GRAIN, job.count) - start * GRAIN
+    cdef Py_ssize_t n, row = start * GRAIN // width, column = start * GRAIN % width
+    cdef int k
+    while left:
+        n = min(left, width - column)
+        for k in range(job.n_arrays):
+            runs[k] = job.arrays[k].data + (row * job.arrays[k].layout.stride[0] + column) * job.arrays[k].itemsize
+        job.loop(n, runs, job.scalars)
+        row, column, left = row + 1, 0, left - n
+
+
+cdef bint outruns_caches(Walk* job) noexcept:
+    """Whether the operands are single runs, so long that hardly any of the result would stay in a cache."""
+    cdef double moved = 0
+    for k in range(job.n_arrays):
+        if job.arrays[k].layout.ndim > 1 or job.arrays[k].layout.stride[0] != 1:
+            return False
+        if k and job.arrays[k].data == job.arrays[0].data:
+            return False  # In place, each line has been read already.
+        moved += <double>job.count * job.arrays[k].itemsize
+    return TL_CAN_STREAM and moved >= 3 * cache_bytes and <size_t>job.arrays[0].data % TL_STREAM_ALIGNMENT == 0
+
+
+cdef void walk_streaming(void* shared, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Walk* job = <Walk*>shared
+    cdef Cell buffer[<int>CHUNK]
+    cdef char* runs[<int>MAX_OPERANDS]
+    cdef Py_ssize_t n, at = start * GRAIN, end = min(stop * GRAIN, job.count), itemsize = job.arrays[0].itemsize
+    cdef int k
+    runs[0] = <char*>buffer
+    while at < end:
+        n = min(end - at, STREAMED_BYTES // itemsize)
+        for k in range(1, job.n_arrays):
+            runs[k] = job.arrays[k].data + at * job.arrays[k].itemsize
+        job.loop(n, runs, job.scalars)
+        tl_stream(job.arrays[0].data + at * itemsize, runs[0], n * itemsize)
+        at += n
+    tl_end_stream()
 
 
 cdef inline Py_ssize_t run_length(Cursor* cursor) noexcept nogil:
