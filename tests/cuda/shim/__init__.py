@@ -15,5 +15,6 @@ def install():
 
     cupy = importlib.import_module("tests.cuda.shim.cupy")
     sys.modules.update({"cupy": cupy, "cupy.cuda": cupy.cuda})
+    sys.modules["cupy_backends.cuda.libs"] = SimpleNamespace(cublas=importlib.import_module("tests.cuda.shim.cublas"))
     compiler._nvrtc = lambda: SimpleNamespace(getSupportedArchs=lambda: (90,))
     compiler.compiled = building.compiled

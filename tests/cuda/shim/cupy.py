@@ -56,6 +56,10 @@ class Device:
     def __init__(self, device=None):
         self.id = _current.device if device is None else device
 
+    @property
+    def cublas_handle(self):
+        return hash((threading.get_ident(), self.id))
+
     def __enter__(self):
         self._before = _current.device
         _set_device(self.id)

@@ -1,0 +1,74 @@
+"""Stands in for CuPy's bindings of cuBLAS: column-major matrices at raw addresses, refused as cuBLAS refuses them."""
+
+import ctypes
+import operator
+from collections import defaultdict
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.cuda.shim import memory
+
+#: The (m, n, k, batchCount) of each product.
+products = []
+_handles = defaultdict(lambda: SimpleNamespace(pointer_mode=0, math_mode=0))
+
+
+class CUBLASError(RuntimeError):
+    pass
+
+
+def getPointerMode(handle):
+    return _handles[handle].pointer_mode
+
+
+def setPointerMode(handle, mode):
+    _handles[handle].pointer_mode = mode
+
+
+def getMathMode(handle):
+    return _handles[handle].math_mode
+
+
+def setMathMode(handle, mode):
+    _handles[handle].math_mode = mode
+
+
+def _matrices(dtype, address, operation, rows, columns, leading, stride, count):
+    """`rows` and `columns` are those after the operation."""
+    if operation:
+        return _matrices(dtype, address, 0, columns, rows, leading, stride, count).swapaxes(1, 2)
+    if leading < max(1, rows):
+        raise CUBLASError("CUBLAS_STATUS_INVALID_VALUE")
+    size = np.dtype(dtype).itemsize
+    extent = ((count - 1) * stride + (columns - 1) * leading + rows) * size
+    assert memory.holds(address)
+    assert memory.holds(address + extent - 1)
+    assert address % size == 0
+    block = (ctypes.c_char * extent).from_address(address)
+    return np.ndarray((count, rows, columns), dtype, block, strides=(stride * size, size, leading * size))
+
+
+def _gemm(number, handle, transa, transb, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, *rest):
+    ldc, stride_c, count = rest
+    if any(operator.index(value) >= 2**31 for value in (m, n, k, lda, ldb, ldc, count)):
+        raise OverflowError("value too large to convert to int")
+    if min(m, n, k, count) < 0 or not {transa, transb} <= {0, 1, 2}:
+        raise CUBLASError("CUBLAS_STATUS_INVALID_VALUE")
+    assert memory.holds(alpha) == memory.holds(beta) == bool(getPointerMode(handle)), "scalars in the wrong memory"
+    assert getMathMode(handle) == 0, "tensor cores would round the factors"
+    products.append((m, n, k, count))
+    with memory.opened(), np.errstate(all="ignore"):
+        left = _matrices(number, a, transa, m, k, lda, stride_a, count)
+        right = _matrices(number, b, transb, k, n, ldb, stride_b, count)
+        result = _matrices(number, c, 0, m, n, ldc, stride_c, count)
+        assert not np.shares_memory(result, left)
+        assert not np.shares_memory(result, right)
+        assert not np.shares_memory(result[:1], result[1:])
+        alpha, beta = number.from_address(alpha).value, number.from_address(beta).value
+        result[...] = alpha * (left.copy() @ right.copy()) + (beta * result if beta else 0)
+
+
+sgemmStridedBatched = partial(_gemm, ctypes.c_float)
+dgemmStridedBatched = partial(_gemm, ctypes.c_double)
