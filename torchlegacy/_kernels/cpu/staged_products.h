@@ -125,6 +125,8 @@ TL_INLINE void tl_match_of(const TlStagedProduct* p, const int planes, const int
     const char* plane = p->staged;
     const TlTap* tap = p->taps;
     for (ptrdiff_t first = 0; first < weights; first += taps) {
+        /* Each tile fetches one of the output planes that come next. */
+        const ptrdiff_t ahead = (planes + first / taps % planes) * output_step;
         const char* staged[TL_MOST_VECTORS];
         TlWords sums[32];
         union { TlWords vectors[64 / TL_WORDS]; float floats[64]; double doubles[32]; } totals;
@@ -136,8 +138,10 @@ TL_INLINE void tl_match_of(const TlStagedProduct* p, const int planes, const int
         for (ptrdiff_t line = 0; line < p->lines; line++) {
             const char* output = p->output + line * p->output_line;
             ptrdiff_t at = line * p->staged_line;
-            for (const ptrdiff_t end = at + whole; at < end; at += TL_VECTOR_BYTES, output += TL_VECTOR_BYTES)
+            for (const ptrdiff_t end = at + whole; at < end; at += TL_VECTOR_BYTES, output += TL_VECTOR_BYTES) {
+                __builtin_prefetch(output + ahead, 0, 2);
                 tl_add_places(sums, output, output_step, staged, at, 0, 0, planes, wide);
+            }
             if (tail) tl_add_places(sums, output, output_step, staged, at, tail, 1, planes, wide);
         }
         /* Each round adds neighbouring lanes and halves the vectors, until each sum is one lane. */
