@@ -1,0 +1,67 @@
+"""Convolutions against the CPU's, on whole numbers, whose sums are exact in any order."""
+
+import numpy as np
+import pytest
+
+from tests.cuda.support import assert_same, on_gpu
+from tests.support import NUMBERS, input_tensor, laid_out, order_free_array
+from torchlegacy import torch
+from torchlegacy._cuda.kernels import convolution
+from torchlegacy.THNN import _convolving
+from torchlegacy.THNN._convolving import Sliding
+
+
+def check_passes(rng, batch, inputs, outputs, plane, sliding):
+    dtype, groups, full = rng.choice(["f4", "f8"]).item(), sliding.groups, sliding.adjustment is not None
+    planes = (groups * inputs, outputs) if full else (groups * outputs, inputs)
+    shapes = [(batch, groups * inputs, *plane), (*planes, *sliding.kernel), (groups * outputs,)]
+    shapes.append(_convolving.plan(shapes[0], shapes[1], sliding)[1])
+    tensors = [laid_out(rng, order_free_array(rng, shape, dtype)) for shape in shapes]
+    with_bias, outcomes = rng.random() < 0.7, []
+    for x, weight, bias, gradient in (map(on_gpu, tensors), tensors):
+        output, back = x.new(), x.new()
+        _convolving.convolve(x, output, weight, bias if with_bias else None, sliding)
+        _convolving.input_gradient(x, gradient, back, weight, sliding)
+        _convolving.add_parameter_gradients(x, gradient, weight, bias, sliding, 0.5)
+        outcomes.append((output, back, weight, bias))
+    for got, expected in zip(*outcomes, strict=True):
+        assert_same(got, expected)
+
+
+@pytest.fixture(autouse=True)
+def exact_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(_convolving, "_winograd", False)
+
+
+@pytest.mark.parametrize(("groups", "inputs", "outputs"), [(1, 3, 10), (2, 9, 2), (3, 1, 2), (2, 3, 2)])
+@pytest.mark.parametrize("full", [False, True])
+def test_any_geometry(groups, inputs, outputs, full):
+    rng = np.random.default_rng(groups + inputs)
+    for dims in (1, 2, 3) * 3:
+        kernel, stride, padding, dilation = (
+            tuple(rng.integers(*limits, dims).tolist()) for limits in ((1, 4), (1, 4), (-1, 2), (1, 3))
+        )
+        plane = [2 if full else (k - 1) * d + 4 for k, d in zip(kernel, dilation, strict=True)]
+        adjustment = tuple(rng.integers(0, stride).tolist()) if full else None
+        sliding = Sliding(kernel, stride, padding, dilation, adjustment, groups)
+        check_passes(rng, rng.choice([1, 2, 9]).item(), inputs, outputs, [size + 1 for size in plane], sliding)
+
+
+@pytest.mark.parametrize("work_bytes", [40_000, 700_000, convolution.WORK_BYTES])
+@pytest.mark.parametrize(("kernel", "groups"), [(1, 1), (3, 1), (1, 2), (3, 2)])
+@pytest.mark.parametrize(("batch", "plane"), [(3, (33, 35)), (11, (7, 9))])
+def test_pieces_and_bundles(work_bytes, kernel, groups, batch, plane, monkeypatch):
+    monkeypatch.setattr(convolution, "WORK_BYTES", work_bytes)
+    sliding = Sliding((kernel,) * 2, (1, 1), (kernel // 2,) * 2, (1, 1), None, groups)
+    check_passes(np.random.default_rng(0), batch, 2, 9, plane, sliding)
+
+
+@pytest.mark.parametrize("name", ["conv2", "xcorr2", "conv3", "xcorr3"])
+@pytest.mark.parametrize("mode", ["V", "F"])
+def test_correlation(name, mode):
+    rng, dims, function = np.random.default_rng(1), int(name[-1]), getattr(torch, name)
+    for dtype in NUMBERS:
+        for planes in ((), (3,), (2, 3)):
+            x = input_tensor(rng, (*planes[-1:], *(4, 5, 7)[-dims:]), dtype, order_free_array)
+            kernel = input_tensor(rng, (*planes, *(2, 3, 4)[-dims:]), dtype, order_free_array)
+            assert_same(function(on_gpu(x), on_gpu(kernel), mode), function(x, kernel, mode))
