@@ -434,7 +434,8 @@ cdef int gemm_batched(Product* product, Batch* batch) except -1:
         job.row_parts = job.column_parts = 1
         multiply_parts(&job, 0, results, &stack[0] + (-<size_t>&stack[0]) % 64)
         return 0
-    wanted = threads_for(work)
+    # Narrower vectors count as more work, but some processors do two of them in the time of a wide one.
+    wanted = threads_for(work if VECTOR_BYTES == 64 else work / 2)
     if wanted > 1 and work > wanted * <double>LONG_PART:
         wanted *= 4
     cut_into_parts(&job, 1 if results >= 4 * wanted or results % wanted == 0 else wanted)

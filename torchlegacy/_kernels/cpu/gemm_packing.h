@@ -2,6 +2,8 @@
 #ifndef TORCHLEGACY_GEMM_PACKING_H
 #define TORCHLEGACY_GEMM_PACKING_H
 
+#include <stddef.h>
+
 #include "hints.h"
 
 #if defined(__AVX512F__)
@@ -40,6 +42,6 @@ TL_INLINE void tl_transpose_lines(char* to, ptrdiff_t to_step, const char* from,
 
 #else
 #define TL_TRANSPOSES_LINES 0
-#define tl_transpose_lines(to, to_step, from, step, itemsize) ((void)0)
+static inline void tl_transpose_lines(char* to, ptrdiff_t to_step, const char* from, ptrdiff_t step, int itemsize) {}
 #endif
 #endif
