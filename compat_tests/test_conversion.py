@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from tests.conversion import imported, run_onnx
+from tests.export.conversion import imported, run_onnx
 from torchlegacy import torch
 from torchlegacy.cli import main
 

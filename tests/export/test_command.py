@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.conversion import chain, filled, imported
+from tests.export.conversion import chain, filled, imported
 from torchlegacy import Table, nn, torch
 from torchlegacy.cli import main
 from torchlegacy.export import _rules

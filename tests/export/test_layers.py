@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.conversion import assert_close, assert_converts, chain, filled, inputs_for, run_here
+from tests.export.conversion import assert_close, assert_converts, chain, filled, inputs_for, run_here
 from torchlegacy import Table, TorchError, cudnn, export, nn, nngraph, torch
 
 ROWS, FRAMES, IMAGES, VOLUMES = (2, 6), (2, 7, 4), (2, 4, 7, 9), (2, 2, 5, 6, 7)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch as pytorch
 
-from tests.conversion import assert_converts, chain, filled
+from tests.export.conversion import assert_converts, chain, filled
 from torchlegacy import Table, export, nn, torch
 from torchlegacy.t7 import LuaFunction
 

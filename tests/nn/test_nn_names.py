@@ -1,6 +1,6 @@
 """The package against Torch7's list of names."""
 
-from tests.api.test_names import listed
+from tests.torch.test_names import listed
 from torchlegacy import nn
 
 PUBLISHED = ["Inception", "InstanceNormalization", "ShaveImage", "SpatialCircularPadding", "TotalVariation"]
