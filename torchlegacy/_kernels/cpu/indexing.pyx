@@ -114,7 +114,8 @@ cdef void read_far_rows(Job* job, char* to, char* table, int64_t* index, Layout*
     """Fetches a later row while it copies each, since the processor cannot guess where that one lies."""
     cdef int outer = shape.ndim - 2
     cdef Py_ssize_t itemsize = job.arrays[0].itemsize, width = shape.size[outer + 1] * itemsize
-    cdef Py_ssize_t row, line, rows = shape.size[outer], ahead = BYTES_AHEAD // width + 1, stride = job.table_stride * itemsize
+    cdef Py_ssize_t row, line, rows = shape.size[outer], ahead = BYTES_AHEAD // width + 1
+    cdef Py_ssize_t stride = job.table_stride * itemsize
     cdef Py_ssize_t down = job.arrays[<int>DENSE].layout.stride[outer] * itemsize
     cdef Py_ssize_t index_step = job.arrays[<int>INDEX].layout.stride[outer]
     cdef char* source

@@ -42,9 +42,10 @@ cdef inline void across(
     for k in range(width):
         totals[k].fraction = 0
     while row < rows:
-        height = 8 if row + 8 <= rows else 1
-        if height == 8:
-            tl_widened_rows(<double*>totals, <float*>data + row * down, down, 8, width, centres, terms_code(data))
+        # More rows at once are more streams than the processor's prefetching keeps up with.
+        height = 4 if row + 4 <= rows else 1
+        if height == 4:
+            tl_widened_rows(<double*>totals, <float*>data + row * down, down, 4, width, centres, terms_code(data))
         else:
             tl_widened_rows(<double*>totals, <float*>data + row * down, down, 1, width, centres, terms_code(data))
         row += height
