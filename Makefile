@@ -42,7 +42,7 @@ fuzz: build .venv/with-fuzz
 	$(BIN)/python -m tests.fuzz lua
 
 benchmark: build .venv/with-test
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks --write
 
 # On a machine with a GPU. It has an environment of its own, since that needs PyTorch's build for CUDA.
 # CUDA=12 serves drivers older than 580. compute-sanitizer comes with NVIDIA's toolkit.

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("-k", default="", metavar="REGEX", help="only the rows whose 'group/workload' matches")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="default: all that are installed")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.12, help="for each row, library and round")
     parser.add_argument("--write", action="store_true", help="also write docs/performance.md and its chart")
     options = parser.parse_args()

@@ -26,8 +26,8 @@ from benchmarks.workloads import copy_of
 
 FOLDER = Path(__file__).parent
 TURN_SECONDS = 0.015
-#: A whole program's step is long, so it gets this many times a row's seconds.
-PROGRAM_SHARE = 4
+#: How many times a row's seconds these get: a whole program's step is long, and a streaming row's time is restless.
+PROGRAM_SHARE, STREAM_SHARE = 4, 2
 
 
 class Worker:
@@ -122,7 +122,7 @@ def take_turns(rows: list[Row], workers: list[Worker], seconds: float, least: in
 
 
 def _time_once(row: Row, workers: list[Worker], seconds: float, results: Results) -> None:
-    rows = [row, copy_of(row.bytes)] if row.bytes else [row]
+    rows, seconds = ([row, copy_of(row.bytes)], seconds * STREAM_SHARE) if row.bytes else ([row], seconds)
     for (timed, library), value in take_turns(rows, workers, seconds, 1).items():
         if timed is row:
             results.times[row][library] = min(value, results.times[row].get(library, value))
