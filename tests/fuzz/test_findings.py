@@ -22,3 +22,17 @@ def test_a_broken_module_that_is_a_key_of_itself():
     read_t7(data)
     with pytest.raises(TorchError, match=r"nn\.Linear"):
         str(torch.deserialize(data))
+
+
+def test_an_upgrade_does_not_spell_out_an_expanded_tensor():
+    module = nn.BatchNormalization(1)
+    module.running_std, module.running_var = torch.ones(1).expand(2**27), None
+    with pytest.raises(TorchError, match="running_std is an expanded tensor"):
+        torch.deserialize(torch.serialize(module))
+
+
+def test_a_float_network_that_holds_itself():
+    network = nn.Sequential()
+    network.add(network)._type, network.output = "torch.FloatTensor", torch.DoubleTensor()
+    with pytest.raises(TorchError):
+        network.forward(torch.FloatTensor(1))

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.objects import fields
 from torchlegacy._base.registry import find_class
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, kind_named
-from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy._kernels.operands import repeats_elements
+from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.t7.foreign import LuaFunction
 from torchlegacy.t7.reader import loaded_type_name
 
@@ -53,6 +55,8 @@ def split_padding(module: Any) -> None:
 def _invert_running_std(module: Any) -> None:
     """It held 1 / sqrt(variance + eps). Clones may share it, so it is not converted in place."""
     if module["running_std"] is not None and module["running_var"] is None:
+        if repeats_elements(module.running_std):  # A few bytes of a file could ask for any amount of memory.
+            raise TorchValueError(f"running_std is an expanded tensor of size {size_text(module.running_std)}")
         module.running_var = module.running_std.clone().pow(-2).add(-module.eps)
         del module.running_std
     if module["affine"] is None:
@@ -184,9 +188,12 @@ def settle_buffers(network: Any, input: Any) -> None:
         return
     if not isinstance(input, TensorBase) or input._kind.host is not _FLOAT:
         return
-    modules, base = [network], find_class("nn.Module")
+    modules, seen, base = [network], {id(network)}, find_class("nn.Module")
     for module in modules:
-        modules += [child for child in module.modules or () if base and isinstance(child, base)]
+        for child in module.modules or ():
+            if base and isinstance(child, base) and id(child) not in seen:
+                seen.add(id(child))
+                modules.append(child)
     if any(getattr(module.weight, "_kind", None) is _DOUBLE or module._typename in _CONVERTERS for module in modules):
         return
     for module in modules:

@@ -43,7 +43,7 @@ cdef inline void count_chunk(real* x, Py_ssize_t n, Bins* bins, int64_t* table) 
     for i in range(<int32_t>n):
         # Torch7's own arithmetic, division included, decides on which side of an edge an element falls.
         place = (x[i] - low) / (high - low) * scale
-        place = place if x[i] > low else 0
+        place = 0 if (x[i] <= low) | (place < 0) else place
         found = min(<int32_t>(place if place < scale else scale), count - 1)
         found = found if (x[i] >= low) & (x[i] <= high) else count
         slots[i] = found * tallies + (i & (tallies - 1))
