@@ -11,10 +11,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchValueError
-from torchlegacy._base.replacing import replacing
+from torchlegacy._base.files import write_file
 from torchlegacy._base.spelling import printable
 from torchlegacy.comparison._results import Comparison, LogComparison, Replay
-from torchlegacy.t7.format import system_error
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 1100, 340, 56, 16, 34, 28
 # Room below the logarithmic scale for errors of 0, and above it for those that have no size.
@@ -38,12 +37,7 @@ class _Row(NamedTuple):
 def write_report(path: str, comparison: Comparison, files: Sequence[str]) -> None:
     if os.path.exists(path) and any(os.path.samefile(path, file) for file in files):
         raise TorchValueError(f"the report would overwrite {path!r}, which is being compared")
-    page = _page(comparison, " and ".join(files))
-    try:
-        with replacing(path) as stream:
-            stream.write(page.encode())
-    except OSError as error:
-        raise system_error(f"cannot write {path!r}", error) from None
+    write_file(path, _page(comparison, " and ".join(files)).encode())
 
 
 def _text(value: str) -> str:

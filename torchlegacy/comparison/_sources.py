@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from torchlegacy import t7
+from torchlegacy._base.files import checked_path, open_path
 from torchlegacy.comparison._logs import Log, is_utf16
-from torchlegacy.t7.files import checked_path, open_path
 
 _HEAD_SIZE = 512
 _BINARY = re.compile(rb"[\0-\x06]|\A(?:\x1f\x8b|BZh\d|\x93NUMPY)")

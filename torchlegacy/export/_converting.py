@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchlegacy import t7
-from torchlegacy._base.replacing import replacing
+from torchlegacy._base.files import checked_path, replacing, system_error
 from torchlegacy.export import _checking
 from torchlegacy.export._checking import Check, Runner
 from torchlegacy.export._cpu import for_cpu, on_host
@@ -25,8 +25,6 @@ from torchlegacy.export._onnx import Writer
 from torchlegacy.export._pytorch import Source
 from torchlegacy.export._sizes import shape_text
 from torchlegacy.export._tensors import follow, named_arrays, only_model
-from torchlegacy.t7.files import checked_path
-from torchlegacy.t7.format import system_error
 from torchlegacy.t7.saving import write_to
 
 Write = Callable[[Any], Any]
@@ -76,8 +74,7 @@ def _write_all(paths: list[str], writers: list[Write]) -> None:
                 write(stream)
                 stream.flush()
     except OSError as error:
-        reason = OSError(error.errno, os.strerror(error.errno)) if error.errno else error
-        raise system_error(f"cannot write {current!r}", reason) from None
+        raise system_error(f"cannot write {current!r}", error) from None
 
 
 def _lowered(model: Any, input_size: Any, result: Conversion) -> Graph:

@@ -8,6 +8,7 @@ from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.files import system_error
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels import views
@@ -17,7 +18,6 @@ from torchlegacy._kernels.tensor import size_text
 from torchlegacy.image._declare import checked_tensor, is_true, publish, sides_of, takes_table
 from torchlegacy.image._files import as_bytes, savePNG
 from torchlegacy.image._geometry import scale_to
-from torchlegacy.t7.format import system_error
 from torchlegacy.TH._pointwise import clone
 from torchlegacy.torch import Tensor
 

@@ -9,16 +9,14 @@ from typing import IO, NamedTuple, NoReturn, TypeAlias
 
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchError, TorchOSError, TorchTypeError, TorchValueError
+from torchlegacy._base.files import checked_path, system_error, write_file
 from torchlegacy._base.registry import type_of
-from torchlegacy._base.replacing import replacing
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import KINDS, default_kind
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import size_text
 from torchlegacy.image._colours import convert
 from torchlegacy.image._declare import checked_tensor, publish, sides_of
-from torchlegacy.t7.files import checked_path
-from torchlegacy.t7.format import system_error
 from torchlegacy.TH._pointwise import clone
 from torchlegacy.torch import Tensor
 
@@ -123,12 +121,7 @@ def _encode(tensor: Tensor, format: _Format, quality: int = _DEFAULT_QUALITY) ->
 
 
 def _save(filename: FileName, tensor: Tensor, format: _Format) -> None:
-    path, data = checked_path(filename), _encode(tensor, format)
-    try:
-        with replacing(path) as stream:
-            stream.write(data)
-    except OSError as error:
-        raise system_error(f"cannot save {path!r}", error) from None
+    write_file(checked_path(filename), _encode(tensor, format), verb="save")
 
 
 def _byte_tensor(data: bytes) -> Tensor:

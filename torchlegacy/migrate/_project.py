@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchOSError, TorchValueError
-from torchlegacy._base.replacing import replacing
+from torchlegacy._base.files import replacing
 from torchlegacy.migrate._findings import Finding, LuaSyntaxError
 from torchlegacy.migrate._inference import Inference
 from torchlegacy.migrate._nodes import Function

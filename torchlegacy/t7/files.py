@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
 from torchlegacy._base.errors import TorchError, TorchOSError, TorchTypeError, TorchValueError
+from torchlegacy._base.files import checked_path, open_path, system_error
 from torchlegacy._base.registry import register_class, type_of
 from torchlegacy._base.signatures import NUMBER_TYPES
 from torchlegacy._base.spelling import decode, encode
@@ -17,7 +17,7 @@ from torchlegacy._kernels.classes import KINDS
 from torchlegacy._kernels.elements import Kind, is_number, to_integer
 from torchlegacy._kernels.storage import new_storage, resize_storage
 from torchlegacy.t7.codecs import NATIVE_ORDER, codec_for
-from torchlegacy.t7.format import MAX_DEPTH, Dialect, ShortReadError, system_error
+from torchlegacy.t7.format import MAX_DEPTH, Dialect, ShortReadError
 from torchlegacy.t7.reader import Reader
 from torchlegacy.t7.streams import StorageStream
 from torchlegacy.t7.writer import Hook, Writer, tag_of
@@ -264,29 +264,10 @@ def _add_typed_methods(kind: Kind) -> None:
         setattr(File, method.__name__, method)
 
 
-def _checked_mode(mode: Any, default: str, *allowed: str) -> str:
+def checked_mode(mode: Any, default: str, *allowed: str) -> str:
     if mode is not None and not (isinstance(mode, str) and mode in allowed):
         raise TorchValueError(f"the mode must be one of {', '.join(map(repr, allowed))}, got {mode!r}")
     return mode or default
-
-
-def checked_path(name: Any) -> str:
-    if not isinstance(name, str | bytes | os.PathLike):
-        raise TorchTypeError(f"expected a file name, got {type_of(name)}")
-    path = os.fsdecode(name)
-    if b"\0" in encode(path):
-        raise TorchValueError(f"a file name cannot hold a zero byte, got {path!r}")
-    return path
-
-
-def open_path(path: str, mode: str) -> Any:
-    """A buffered stream for the mode "r", "w" or "rw". The last makes the file if need be, and does not empty it."""
-    try:
-        if mode == "rw":
-            return open(path, "r+b", opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o666))
-        return open(path, mode + "b")
-    except OSError as error:
-        raise system_error(f"cannot open {path!r}", error) from None
 
 
 class DiskFile(File):
@@ -309,7 +290,7 @@ class DiskFile(File):
         """All is done in `__new__`, which alone can give None."""
 
     def _open(self, name: Any, mode: str | None) -> None:
-        mode, self._name = _checked_mode(mode, "r", "r", "w", "rw"), checked_path(name)
+        mode, self._name = checked_mode(mode, "r", "r", "w", "rw"), checked_path(name)
         File.__init__(self, open_path(self._name, mode), mode)
 
     def __del__(self) -> None:
@@ -353,7 +334,7 @@ class PipeFile(DiskFile):
     def _open(self, name: Any, mode: str | None) -> None:
         import subprocess
 
-        mode, self._name = _checked_mode(mode, "r", "r", "w"), checked_path(name)
+        mode, self._name = checked_mode(mode, "r", "r", "w"), checked_path(name)
         ends: dict[str, Any] = {"stdout" if mode == "r" else "stdin": subprocess.PIPE}
         try:
             self._process = subprocess.Popen(self._name, shell=True, **ends)
@@ -383,7 +364,7 @@ class MemoryFile(File):
             raise TorchTypeError(f"expected a CharStorage or a mode, got {type_of(storage)}", function="MemoryFile")
         elif not len(storage) or storage[len(storage)] != 0:
             raise TorchValueError("the storage must end with a 0", function="MemoryFile")
-        super().__init__(io.BufferedRandom(StorageStream(storage)), _checked_mode(mode, "rw", "r", "w", "rw"))
+        super().__init__(io.BufferedRandom(StorageStream(storage)), checked_mode(mode, "rw", "r", "w", "rw"))
         # Whoever holds the storage sees each write.
         self._unbuffered = True
 

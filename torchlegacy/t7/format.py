@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchOSError, TorchValueError
+from torchlegacy._base.files import system_error as system_error
 
 NIL, NUMBER, STRING, TABLE, OBJECT, BOOLEAN = range(6)
 #: Functions without an index; with one; and with named upvalues as well.
@@ -34,9 +35,3 @@ class FormatError(TorchOSError, TorchValueError):
 
 class ShortReadError(FormatError):
     """Fewer values could be read than were asked for."""
-
-
-def system_error(action: str, error: OSError) -> TorchOSError:
-    refusal = TorchOSError(f"{action}: {error.strerror or error}")
-    refusal.errno = error.errno
-    return refusal

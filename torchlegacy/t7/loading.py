@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from torchlegacy._base import progress
-from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.errors import TorchError, TorchTypeError
+from torchlegacy._base.files import checked_path, open_path, system_error
 from torchlegacy._base.registry import typename
 from torchlegacy.t7 import sniffing
-from torchlegacy.t7.files import File, checked_path, open_path
-from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError, system_error
+from torchlegacy.t7.files import File, checked_mode
+from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError
 from torchlegacy.t7.streams import BorrowedStream, WatchedStream
 
 _CHUNK = 1 << 20
@@ -69,8 +70,7 @@ def skim(
 
 
 def check_options(mode: Any, referenced: Any, *modes: str) -> None:
-    if mode is not None and not (isinstance(mode, str) and mode in modes):
-        raise TorchValueError(f"the mode must be one of {', '.join(map(repr, modes))}, got {mode!r}")
+    checked_mode(mode, "binary", *modes)
     if referenced is not None and not isinstance(referenced, bool):
         raise TorchTypeError(f"referenced must be True or False, got {referenced!r}")
 

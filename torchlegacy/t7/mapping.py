@@ -8,9 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.files import checked_path, system_error
 from torchlegacy._kernels.storage import borrow
-from torchlegacy.t7.files import checked_path
-from torchlegacy.t7.format import system_error
 
 
 def map_file(storage: Any, filename: str, shared: bool, size: int, shared_memory: bool) -> None:

@@ -8,10 +8,10 @@ import warnings
 from typing import Any
 
 from torchlegacy._base.errors import TorchError, TorchTypeError
+from torchlegacy._base.files import checked_path, replacing, system_error
 from torchlegacy._base.registry import type_of
-from torchlegacy._base.replacing import replacing
-from torchlegacy.t7.files import File, checked_path
-from torchlegacy.t7.format import Dialect, system_error
+from torchlegacy.t7.files import File
+from torchlegacy.t7.format import Dialect
 from torchlegacy.t7.loading import check_options, is_file_object
 from torchlegacy.t7.streams import BorrowedStream
 
@@ -33,8 +33,7 @@ def save(filename: Any, object: Any = None, mode: str | None = None, referenced:
     except OSError as error:
         if isinstance(error, TorchError) and error.errno is None:
             raise
-        reason = OSError(error.errno, os.strerror(error.errno)) if error.errno else error
-        raise system_error("cannot save" if path is None else f"cannot save {path!r}", reason) from None
+        raise system_error("cannot save" if path is None else f"cannot save {path!r}", error) from None
     if places := file._writer.python_functions:
         warnings.warn(f"a file cannot keep the code of a Python function, as at {places[0]}", stacklevel=3)
 

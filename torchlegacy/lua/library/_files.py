@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from torchlegacy._base.files import os_error
 from torchlegacy._base.pipes import abandon_output
 from torchlegacy._base.spelling import decode, encode, parse_number
 from torchlegacy.lua._errors import LuaError
@@ -54,10 +55,6 @@ def _close_quietly(stream: Any) -> None:
         stream.close()
 
 
-def _bad_descriptor() -> OSError:
-    return OSError(errno.EBADF, os.strerror(errno.EBADF))
-
-
 class File:
     """An open file, over a buffered binary stream."""
 
@@ -84,7 +81,7 @@ class File:
         stream, values = self._stream(), []
         try:
             if not stream.readable():
-                raise _bad_descriptor()
+                raise os_error(errno.EBADF)
             for position, form in enumerate(formats or ("*l",), 1):
                 values.append(_read(stream, form, position))
                 if values[-1] is None:
@@ -118,7 +115,7 @@ class File:
     def _put(self, text: str) -> None:
         stream = self._stream()
         if not stream.writable():
-            raise _bad_descriptor()
+            raise os_error(errno.EBADF)
         stream.write(encode(text))
 
     def flush(self, *_: Any) -> Any:
@@ -139,9 +136,9 @@ class File:
         distance = 0 if offset is None else check_number(offset, 2, "seek")
         try:
             if not stream.seekable():
-                raise OSError(errno.ESPIPE, os.strerror(errno.ESPIPE))
+                raise os_error(errno.ESPIPE)
             if not abs(distance) < 2**63:
-                raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+                raise os_error(errno.EINVAL)
             return stream.seek(int(distance), _ORIGINS[origin])
         except OSError as error:
             return failure(error)
@@ -200,7 +197,7 @@ class StandardStream(File):
     def _put(self, text: str) -> None:
         stream = getattr(sys, self._name)
         if self._name == "stdin":
-            raise _bad_descriptor()
+            raise os_error(errno.EBADF)
         if text.isascii() or not hasattr(stream, "buffer"):
             stream.write(text)
         else:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import builtins
 import errno
 import io
-import os
 from typing import Any
 
+from torchlegacy._base.files import os_error
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua.library._arguments import Failure, LuaIterator, bad_argument, check_string, failure, wrong_type
 from torchlegacy.lua.library._files import File, Pipe, StandardStream, flush_standard_streams
@@ -29,13 +29,13 @@ class _Directory(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        raise os_error(errno.EISDIR)
 
 
 def open(name: Any = None, mode: Any = None, *_: Any) -> File | Failure:
     name, mode = check_string(name, 1, "open"), "r" if mode is None else check_string(mode, 2, "open")
     if not mode.startswith(("r", "w", "a")):
-        return failure(OSError(errno.EINVAL, os.strerror(errno.EINVAL)), name)
+        return failure(os_error(errno.EINVAL), name)
     access = ("x" if mode[0] == "w" and "x" in mode else mode[0]) + "+" * ("+" in mode)
     try:
         stream = builtins.open(name, access + "b")  # noqa: SIM115
@@ -52,7 +52,7 @@ def popen(command: Any = None, mode: Any = None, *_: Any) -> File | Failure:
 
     command, mode = check_string(command, 1, "popen"), "r" if mode is None else check_string(mode, 2, "popen")
     if mode not in ("r", "w"):
-        return failure(OSError(errno.EINVAL, os.strerror(errno.EINVAL)), command)
+        return failure(os_error(errno.EINVAL), command)
     flush_standard_streams()
     source, sink = (None, subprocess.PIPE) if mode == "r" else (subprocess.PIPE, None)
     try:
