@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlegacy._base.errors import TorchOSError, TorchValueError
-from torchlegacy._base.files import replacing
+from torchlegacy._base.files import write_file
 from torchlegacy.migrate._findings import Finding, LuaSyntaxError
 from torchlegacy.migrate._inference import Inference
 from torchlegacy.migrate._nodes import Function
@@ -41,8 +41,7 @@ class Migration(NamedTuple):
                 kept.append(Finding(file, 1, f"{target} exists; use --force to overwrite it, or -o", 1))
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(str(target), follows_link=False) as stream:  # A link must not lead the text elsewhere.
-                stream.write(text.encode())
+            write_file(str(target), text.encode(), follows_link=False)  # A link must not lead the text elsewhere.
         return kept
 
 
