@@ -1,0 +1,57 @@
+// The negative log-likelihood. Scores are samples x classes x places, and labels samples x places, counted from 1.
+#include "numbers.cuh"
+#include "threads.cuh"
+
+struct Tally {
+    double loss, weight;
+    double first_fault;  // the number of the first label that is no class, or infinity
+};
+
+struct AddTallies {
+    INLINE Tally operator()(Tally a, Tally b) const {
+        return {a.loss + b.loss, a.weight + b.weight, Min()(a.first_fault, b.first_fault)};
+    }
+};
+
+INLINE void store_for_block(double* tallies, Tally own) {
+    const Tally total = block_reduce(own, AddTallies());
+    if (threadIdx.x == 0) reinterpret_cast<Tally*>(tallies)[blockIdx.x] = total;
+}
+
+// Leaves a tally for each block.
+template <typename T>
+__global__ void likelihood_tally(double* tallies, Array<const T, 3> scores, const Long* labels, const T* weights,
+                                 bool ignores, Index ignored) {
+    const Index places = scores.size[2];
+    Tally own = {0, 0, infinity()};
+    EACH_THREAD(i, scores.size[0] * places) {
+        const Long label = labels[i];
+        if (ignores && label == ignored) continue;
+        if (label < 1 || label > scores.size[1]) {
+            own.first_fault = Min()(own.first_fault, double(i));
+            continue;
+        }
+        const double weight = weights ? weights[label - 1] : 1;
+        own.loss -= scores(i / places, label - 1, i % places) * weight;
+        own.weight += weight;
+    }
+    store_for_block(tallies, own);
+}
+
+// For one block.
+__global__ void likelihood_total(double* total, const double* tallies, Index count) {
+    Tally own = {0, 0, infinity()};
+    EACH_THREAD(i, count) own = AddTallies()(own, reinterpret_cast<const Tally*>(tallies)[i]);
+    store_for_block(total, own);
+}
+
+template <typename T>
+__global__ void likelihood_gradients(Array<T, 3> zeros, const Long* labels, const T* weights, bool ignores,
+                                     Index ignored, double divisor) {
+    const Index places = zeros.size[2];
+    EACH_THREAD(i, zeros.size[0] * places) {
+        const Long label = labels[i];
+        if ((ignores && label == ignored) || label < 1 || label > zeros.size[1]) continue;
+        zeros(i / places, label - 1, i % places) = T(-(weights ? weights[label - 1] : 1) / divisor);
+    }
+}

@@ -1,0 +1,51 @@
+"""The negative log-likelihood of labelled samples.
+
+Scores are samples x classes x places, and labels samples x places, counted from 1. `weights` may be None,
+and so may `ignored`, the label of samples that do not count.
+"""
+
+from __future__ import annotations
+
+import math
+
+from torchlegacy._base.errors import TorchIndexError
+from torchlegacy._cuda.kernels import transfer
+from torchlegacy._cuda.launching import BLOCK, REAL, Kernel, ceil_div
+from torchlegacy._cuda.layers import RESIDENT_THREADS
+from torchlegacy._kernels import views
+from torchlegacy._kernels.operands import repeats_elements
+from torchlegacy._kernels.tensor import TensorBase
+
+_tally = Kernel("likelihood.cu", "likelihood_tally", T=REAL)
+_total = Kernel("likelihood.cu", "likelihood_total")
+_gradients = Kernel("likelihood.cu", "likelihood_gradients", T=REAL)
+
+_TALLY_SIZE = 3
+
+
+def totals(
+    scores: TensorBase, labels: TensorBase, weights: TensorBase | None, ignored: int | None
+) -> tuple[float, float]:
+    """The loss and the weight of the samples that count. Checks the labels."""
+    kind, blocks = scores._kind.sibling("Double"), ceil_div(min(labels._count, RESIDENT_THREADS), 4 * BLOCK)
+    total = tallies = views.empty(kind, (blocks * _TALLY_SIZE,))
+    _tally.on_blocks(blocks, tallies, scores, labels, weights, ignored is not None, ignored or 0)
+    if blocks > 1:
+        total = views.empty(kind, (_TALLY_SIZE,))
+        _total.on_blocks(1, total, tallies, blocks)
+    on_host = views.empty_like(total, kind.host)
+    transfer.copy(on_host, total)
+    loss, weight, first_fault = on_host[1], on_host[2], on_host[3]
+    if first_fault < math.inf:
+        label, (_, classes, places) = views.view(labels, (-1,))[int(first_fault) + 1], scores._shape
+        sample, hint = int(first_fault) // places + 1, " (labels count from 1)" if label == 0 else ""
+        raise TorchIndexError(f"the label {label} of sample {sample} is not from 1 to {classes}{hint}")
+    return loss, weight
+
+
+def store_gradients(
+    zeros: TensorBase, labels: TensorBase, weights: TensorBase | None, ignored: int | None, divisor: float
+) -> None:
+    """The labels have been checked. An expanded result is written in turn, as on the CPU."""
+    blocks, threads = (1, 1) if repeats_elements(zeros) else (ceil_div(labels._count, BLOCK), BLOCK)
+    _gradients.launch(blocks, threads, zeros, labels, weights, ignored is not None, ignored or 0, divisor)

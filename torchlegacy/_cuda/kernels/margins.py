@@ -1,0 +1,27 @@
+"""The hinge losses between each sample's labels and its other classes."""
+
+from __future__ import annotations
+
+from torchlegacy._cuda.launching import BLOCK, REAL, WARP, Kernel, ceil_div
+from torchlegacy._cuda.layers import writing
+from torchlegacy._kernels import views
+from torchlegacy._kernels.tensor import TensorBase
+
+_shortfalls = Kernel("margins.cu", "margin_shortfalls", T=REAL)
+
+
+def shortfalls(
+    result: TensorBase,
+    scores: TensorBase,
+    labels: TensorBase,
+    weights: TensorBase | None,
+    squares: bool,
+    margin: float,
+    share: float,
+    backward: bool,
+) -> None:
+    """Stores each row's loss or gradient, times `share`. A row's labels count from 1, and end where one is no class."""
+    (samples, classes), rivals = scores._shape, views.empty_like(scores)
+    threads = min(ceil_div(classes, WARP) * WARP, BLOCK)
+    with writing(result, scores) as target:
+        _shortfalls.launch(samples, threads, target, rivals, scores, labels, weights, squares, margin, share, backward)

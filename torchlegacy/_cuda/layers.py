@@ -1,0 +1,38 @@
+"""What the kernels of the layers share: teams of threads, packs of elements, and contiguous results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torchlegacy._cuda.kernels.mapping import PACK_BYTES, copy
+from torchlegacy._cuda.launching import BLOCK, WARP
+from torchlegacy._kernels import views
+from torchlegacy._kernels.operands import overlap
+from torchlegacy._kernels.tensor import TensorBase
+
+#: About what a large GPU runs at once. The size of the actual one plays no part, so that sums are the same bits on all.
+RESIDENT_THREADS = 1 << 18
+
+
+def team_size(items: int, length: int, *, side_by_side: bool = False) -> int:
+    """How many threads share the `length` elements of an item. Items that lie side by side suit a thread each."""
+    if length < WARP or (side_by_side and items * WARP >= RESIDENT_THREADS):
+        return 1
+    return WARP if length < 4 * BLOCK else BLOCK
+
+
+def in_packs(run: int, *tensors: TensorBase) -> bool:
+    """Whether the tensors' contiguous runs of this length, which lie a multiple of it apart, are aligned packs."""
+    return all(x._address % PACK_BYTES == 0 and run * x._kind.itemsize % PACK_BYTES == 0 for x in tensors)
+
+
+@contextmanager
+def writing(result: TensorBase, *others: TensorBase) -> Iterator[TensorBase]:
+    """The result if it is contiguous and apart from the others, and else a stand-in that is copied to it afterwards."""
+    if result._contiguous and not any(overlap(result, x) for x in others):
+        yield result
+    else:
+        stand_in = views.empty_like(result)
+        yield stand_in
+        copy(result, stand_in)
