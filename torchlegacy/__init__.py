@@ -1,5 +1,6 @@
 """Torch7 in Python: the same names, argument orders and numbers.
 
+from torchlegacy._base.guards import guarded as _guarded
 from torchlegacy import torch, nn, Table
 """
 
@@ -17,11 +18,15 @@ from torchlegacy._base.errors import (
     TorchValueError,
     TorchZeroDivisionError,
 )
-from torchlegacy._base.table import Table, pairs
+from torchlegacy._base.guards import guarded as _guarded
+from torchlegacy._base.table import Table
+from torchlegacy._base.table import pairs as _pairs
 
 if TYPE_CHECKING:
     from torchlegacy import TH, THNN, cudnn, cunn, cutorch, export, image, nn, nngraph, optim, testing, torch
     from torchlegacy.comparison import compare
+
+pairs = _guarded(_pairs)
 
 __version__ = "0.1.0"
 

@@ -10,12 +10,14 @@ from torchlegacy.inspection import inspect
 
 ROOT = Path(__file__).parents[2]
 _MOST_BYTES = 1 << 24
+# Without its guard, which would turn a slip of the reader into a TorchError.
+_load = torch.load.__wrapped__
 
 
 def read_t7(data):
     """Whatever loads must also be shown, inspected and saved."""
     with contextlib.suppress(TorchError):
-        value = torch.load(io.BytesIO(data), max_unpacked_bytes=_MOST_BYTES)
+        value = _load(io.BytesIO(data), max_unpacked_bytes=_MOST_BYTES)
         with contextlib.suppress(TorchError):
             torch.serialize(value)
         with contextlib.suppress(TorchError):

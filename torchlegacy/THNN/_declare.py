@@ -13,4 +13,4 @@ _NAMESPACE = Namespace("torchlegacy.THNN")
 
 def declare(name: str, summary: str, signature: str, target: Callable[..., Any], **keywords: Any) -> None:
     """A THNN function has one form, for Float and Double."""
-    _NAMESPACE.declare(name, summary, Form(signature, target, FLOAT_TYPES, "None", **keywords))
+    _NAMESPACE.declare(name, summary, Form(signature, target, FLOAT_TYPES, "None", **keywords)).undoes_resizing = True

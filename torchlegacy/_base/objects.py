@@ -6,13 +6,21 @@ import copyreg
 from types import MethodType
 from typing import Any, ClassVar, SupportsIndex
 
-from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.metamethods import TorchClass, add_lua_names
 from torchlegacy._base.overrides import Overridable
 from torchlegacy._base.registry import find_class, register_class, type_of
 from torchlegacy._base.spelling import lua_name, python_name
 from torchlegacy._base.table import is_table, pairs
+
+
+def _as_key(name: Any) -> Any:
+    try:
+        hash(name)
+    except TypeError:
+        raise TorchTypeError(f"a {type(name).__name__} cannot be the key of a field") from None
+    return name
 
 
 @add_lua_names
@@ -40,13 +48,13 @@ class TorchObject(Overridable, metaclass=TorchClass):
             register_class(typename, cls)
 
     def __getitem__(self, name: Any) -> Any:
-        return getattr(self, python_name(name), None) if isinstance(name, str) else vars(self).get(name)
+        return getattr(self, python_name(name), None) if isinstance(name, str) else vars(self).get(_as_key(name))
 
     def __setitem__(self, name: Any, value: Any) -> None:
         if isinstance(name, str):
             setattr(self, python_name(name), value)
         else:
-            vars(self)[name] = value
+            vars(self)[_as_key(name)] = value
 
     # Without this, Python would iterate through __getitem__ for ever.
     __iter__: ClassVar[Any] = None
@@ -89,7 +97,7 @@ def fields(instance: TorchObject) -> dict[Any, Any]:
     return {name: value for name, value in TorchObject.__getstate__(instance).items() if value is not None}
 
 
-@with_checked_arity  # here, since pickles must name the very function that is published
+@guarded  # here, since pickles must name the very function that is published
 def setmetatable(table: Any, name: str) -> Any:
     """Gives an object another class. A table cannot change its class, so its fields are returned in a new object."""
     cls = find_class(name) if isinstance(name, str) else None

@@ -9,6 +9,7 @@ class Overloaded:
     forms: tuple[Form, ...]
     is_method: bool
     ignores_surplus: bool
+    undoes_resizing: bool
     def __init__(
         self, module: str, name: str, summary: str, forms: Iterable[Form], is_method: bool = False
     ) -> None: ...

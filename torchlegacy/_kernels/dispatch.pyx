@@ -7,6 +7,7 @@ from cpython.tuple cimport PyTuple_GET_ITEM
 
 from torchlegacy._base.table cimport Table
 from torchlegacy._kernels.elements cimport FLOAT, LONG, Kind, as_integer, as_number, is_number
+from torchlegacy._kernels.layout cimport Layout, copy_layout
 from torchlegacy._kernels.storage cimport StorageBase
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, new_tensor, size_text
 
@@ -398,6 +399,31 @@ cdef inline Kind result_kind(Slot* slot, PyObject* kind):
     return KINDS[ALL_TYPES[slot.code]] if kind == NULL else (<Kind>kind).family[slot.code]
 
 
+cdef struct Placement:
+    PyObject* storage  # owned; NULL if the argument is no tensor
+    Py_ssize_t length, offset, count, extent
+    bint contiguous
+    Layout layout
+
+
+cdef inline void note_placement(Placement* noted, value) noexcept:
+    noted.storage = NULL
+    if isinstance(value, TensorBase):
+        x = <TensorBase>value
+        Py_INCREF(x.storage)
+        noted.storage, noted.length = <PyObject*>x.storage, 0 if x.storage is None else x.storage.length
+        noted.offset, noted.count, noted.extent, noted.contiguous = x.offset, x.count, x.extent, x.contiguous
+        copy_layout(&noted.layout, &x.layout)
+
+
+cdef void put_back(TensorBase x, Placement* noted) noexcept:
+    x.storage = <StorageBase>noted.storage
+    if x.storage is not None:
+        x.storage.length = min(x.storage.length, noted.length)
+    x.offset, x.count, x.extent, x.contiguous = noted.offset, noted.count, noted.extent, noted.contiguous
+    copy_layout(&x.layout, &noted.layout)
+
+
 @cython.final
 cdef class Overloaded:
     cdef void* vectorcall
@@ -406,6 +432,8 @@ cdef class Overloaded:
     cdef readonly bint is_method
     #: Whether arguments beyond the last parameter are dropped, as Torch7's hand-written functions dropped them.
     cdef public bint ignores_surplus
+    #: Whether a refused call takes back its resizing. A result that is also an input may fit only until it is resized.
+    cdef public bint undoes_resizing
     cdef str module
     cdef list by_count  # the variants for each number of arguments; the last entry serves all larger numbers
     cdef object __weakref__
@@ -443,11 +471,29 @@ cdef class Overloaded:
         try:
             if has_keywords:
                 raise TorchTypeError("arguments are given by position, as in Torch7")
+            if self.undoes_resizing and count <= MAX_PARAMETERS:
+                return self.dispatch_or_undo(arguments, count)
             return self.dispatch(arguments, count, NULL, count)
         except TorchError as error:
             if error.function is None:
                 error.function = self.__name__
             raise
+
+    cdef object dispatch_or_undo(self, PyObject** arguments, Py_ssize_t count):
+        cdef Placement before[MAX_PARAMETERS]
+        cdef Py_ssize_t at
+        for at in range(count):
+            note_placement(&before[at], <object>arguments[at])
+        try:
+            return self.dispatch(arguments, count, NULL, count)
+        except TorchError:
+            for at in range(count):
+                if before[at].storage != NULL:
+                    put_back(<TensorBase>arguments[at], &before[at])
+            raise
+        finally:
+            for at in range(count):
+                Py_XDECREF(before[at].storage)
 
     cdef object dispatch(self, PyObject** arguments, Py_ssize_t count, PyObject* named_kind, Py_ssize_t all_count):
         cdef PyObject* kind

@@ -6,7 +6,7 @@ import sys
 from types import FunctionType
 from typing import Any, TypeVar
 
-from torchlegacy._base.arity import check_arity_of_methods, with_checked_arity
+from torchlegacy._base.guards import guarded, guarded_class
 from torchlegacy._base.signatures import Form
 from torchlegacy._base.spelling import python_name
 from torchlegacy._kernels.dispatch import Overloaded
@@ -28,17 +28,19 @@ class Namespace:
     def alias(self, name: str, original: str) -> None:
         self.add(name, self._names[original])
 
-    def declare(self, name: str, summary: str, *forms: Form) -> None:
+    def declare(self, name: str, summary: str, *forms: Form) -> Overloaded:
         """Adds the function that has these forms."""
-        self.add(python_name(name), Overloaded(self.package, python_name(name), summary, forms))
+        function = Overloaded(self.package, python_name(name), summary, forms)
+        self.add(python_name(name), function)
+        return function
 
     def publish(self, definition: T) -> T:
         """Adds a class or a plain function under its own name."""
         definition.__module__ = self.package
         if isinstance(definition, FunctionType):
-            self.add(definition.__name__, with_checked_arity(definition))
+            self.add(definition.__name__, guarded(definition))
         elif isinstance(definition, type):
-            check_arity_of_methods(definition)
+            guarded_class(definition)
             self.add(definition.__name__, definition)
         else:
             raise TypeError(f"cannot publish {definition!r}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, overload
 
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy.comparison._elements import Tolerance
 from torchlegacy.comparison._logs import Log, compare_logs
 from torchlegacy.comparison._recording import read_recording
@@ -40,6 +41,7 @@ def compare(
 ) -> Comparison: ...
 
 
+@guarded
 def compare(
     legacy: Any,
     new: Any = _ABSENT,

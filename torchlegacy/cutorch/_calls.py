@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import type_of
 from torchlegacy._cuda.kinds import ON_GPU
 from torchlegacy._kernels.elements import to_integer
@@ -22,7 +22,7 @@ hardware: Any = importlib.import_module("torchlegacy._cuda.gpus" if ON_GPU else 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
     """Its errors name it."""
-    checked = with_checked_arity(function)
+    checked = guarded(function)
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:

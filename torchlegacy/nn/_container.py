@@ -8,6 +8,7 @@ from typing import Any, Self
 from torchlegacy import torch
 from torchlegacy._base import table
 from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._checks import check_forward, describe, refusal
@@ -62,12 +63,14 @@ class Container(Module):
     def size(self) -> Any:
         return len(self.modules)
 
-    def rethrowErrors(self, module: Any, index: int, method: str, *arguments: Any) -> Any:
+    def rethrowErrors(self, module: Any = None, index: int = 0, method: str = "", *arguments: Any) -> Any:
         """Calls a method of the module at this index, so that an error names the path to it."""
         try:
             return getattr(module, method)(*arguments)
         except Exception as error:
-            locate(error, self, index, module, arguments)
+            if not (isinstance(method, str) and callable(getattr(module, method, None))):
+                raise refusal(self, f"cannot call {method!r:.30} of {describe(module)}") from error
+            guarded(locate)(error, self, index, module, arguments)
             raise
 
     def applyToModules(self, function: Callable[[Any], Any]) -> None:

@@ -12,23 +12,13 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from torchlegacy._base.arity import refitted
-from torchlegacy._base.errors import TorchError, TorchIndexError, TorchMemoryError, TorchTypeError, TorchValueError
+from torchlegacy._base.guards import CAUGHT, counterpart_of, guarded
 from torchlegacy._base.objects import fields
 from torchlegacy._base.spelling import lua_name
 from torchlegacy.nn._checks import describe
 
 C = TypeVar("C", bound=type)
 
-_COUNTERPARTS: dict[type[Exception], type[TorchError]] = {
-    TypeError: TorchTypeError,
-    AttributeError: TorchTypeError,
-    LookupError: TorchIndexError,
-    ValueError: TorchValueError,
-    ArithmeticError: TorchValueError,
-    RecursionError: TorchValueError,
-    MemoryError: TorchMemoryError,
-}
-_CAUGHT = tuple(_COUNTERPARTS)
 _PASSES = ("forward", "backward", "updateOutput", "updateGradInput", "accGradParameters")
 # These only pass a call on to a guarded method, or do nothing, and run for every layer of a network.
 _UNGUARDED = ("Module.backward", "Module.accGradParameters", "Container.rethrowErrors")
@@ -36,13 +26,6 @@ _UNGUARDED = ("Module.backward", "Module.accGradParameters", "Container.rethrowE
 
 def _is_ours(module_name: str) -> bool:
     return module_name.startswith("torchlegacy.")
-
-
-def _passed_foreign_code(error: Exception) -> bool:
-    trace = error.__traceback__
-    while trace and _is_ours(trace.tb_frame.f_globals.get("__name__", "")):
-        trace = trace.tb_next
-    return trace is not None
 
 
 def _parameters(method: Any) -> tuple[str, ...]:
@@ -55,7 +38,8 @@ def _shown(value: Any) -> str:
 
 def _explain(error: Exception, method: FunctionType, arguments: tuple[Any, ...]) -> None:
     """Raises the error's counterpart, unless it is a TorchError already or comes from the user's own code."""
-    if isinstance(error, TorchError) or _passed_foreign_code(error) or not hasattr((*arguments, None)[0], "_typename"):
+    counterpart = counterpart_of(error)
+    if counterpart is None or not hasattr((*arguments, None)[0], "_typename"):
         return
     owner, given = arguments[0], ", ".join(map(_shown, arguments[1:]))
     if method.__name__ == "__init__":
@@ -67,7 +51,6 @@ def _explain(error: Exception, method: FunctionType, arguments: tuple[Any, ...])
         named = {name: x for name, x in fields(owner).items() if isinstance(name, str) and name[:1] != "_"}
         held = ", ".join(f"{name} = {_shown(x)}" for name, x in named.items())
         message = f"{method.__name__}({given}) failed: {error}. Check the arguments, and the fields: {held}"
-    counterpart = next(ours for theirs, ours in _COUNTERPARTS.items() if isinstance(error, theirs))
     raise counterpart(message, function=owner._typename) from error
 
 
@@ -75,7 +58,7 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
             return method(*arguments, **keywords)
-        except _CAUGHT as error:
+        except CAUGHT as error:
             if (others := refitted(method, arguments)) is not None:
                 return call(*others)
             _explain(error, method, arguments)
@@ -87,7 +70,7 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
             return call(self, input, *surplus)
         try:
             return method(self, input)
-        except _CAUGHT as error:
+        except CAUGHT as error:
             _explain(error, method, (self, input))
             raise
 
@@ -96,7 +79,7 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
             return call(self, input, gradOutput, *surplus)
         try:
             return method(self, input, gradOutput)
-        except _CAUGHT as error:
+        except CAUGHT as error:
             _explain(error, method, (self, input, gradOutput))
             raise
 
@@ -105,7 +88,7 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
             return call(self, input, gradOutput, scale, *surplus)
         try:
             return method(self, input, gradOutput, scale)
-        except _CAUGHT as error:
+        except CAUGHT as error:
             _explain(error, method, (self, input, gradOutput, scale))
             raise
 
@@ -116,9 +99,11 @@ def _guarded(method: FunctionType) -> Callable[..., Any]:
 def guard_methods(cls: C) -> C:
     """Guards the constructor and the public methods that the library defines for this class."""
     for name, method in list(vars(cls).items()):
-        is_public = name in ("__init__", "__str__") or not name.startswith("_")
+        is_public = name in ("__init__", "__str__", "__call__") or not name.startswith("_")
         # What is borrowed from elsewhere is guarded there, or is recognised by its identity.
         is_own = isinstance(method, FunctionType) and method.__globals__["__name__"] == cls.__module__
         if is_public and is_own and _is_ours(cls.__module__) and method.__qualname__ not in _UNGUARDED:
             setattr(cls, name, _guarded(method))
+        elif is_public and isinstance(method, staticmethod) and _is_ours(cls.__module__):
+            setattr(cls, name, staticmethod(guarded(method.__func__)))
     return cls

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from torchlegacy import torch
+from torchlegacy._base.guards import guarded, guarded_class
 from torchlegacy._base.registry import find_class
 from torchlegacy.nn._checks import refusal
 from torchlegacy.nn._module import Module
@@ -43,6 +44,7 @@ def _result(module: Any, like: Any) -> Any:
     return module.diagHessianInput.resizeAs(like)
 
 
+@guarded_class
 class Hessian:
     """`enable` adds the methods. The other functions help to write them for a module of one's own."""
 
@@ -119,7 +121,7 @@ def _squared_error(self: Any, input: Any, *_: Any) -> Any:
 def _add_methods() -> None:
     def method(name: str, function: Any, *classes: str) -> None:
         for cls in classes:
-            setattr(find_class(f"nn.{cls}"), name, function)
+            setattr(find_class(f"nn.{cls}"), name, guarded(function))
 
     method("initDiagHessianParameters", lambda self: None, "Module")
     method("initDiagHessianParameters", _sequential_init, "Sequential")

@@ -5,11 +5,12 @@ A Jacobian has a row for each element of the input or the parameter, and a colum
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
 from typing import Any
 
 from torchlegacy import torch
-from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.errors import TorchError, TorchValueError
 from torchlegacy._base.table import Table, is_table
 from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nn._module import parameter_lists
@@ -217,9 +218,26 @@ class SparseInputJacobian(DenseJacobian):
         return gradient[1].select(2, 2).index(1, input.select(2, 1).long()) if len(gradient) else input.new()
 
 
+def _undone_if_refused(check: Callable[..., Any]) -> Callable[..., Any]:
+    """The checks fill their tensors at random before the module has had its say on them."""
+
+    @wraps(check)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        originals = [(x, x.clone()) for x in (*arguments, *keywords.values()) if torch.isTensor(x)]
+        try:
+            return check(*arguments, **keywords)
+        except TorchError:
+            for x, original in originals:
+                x.resizeAs(original).copy(original)
+            raise
+
+    return call
+
+
 def _as_functions(checks: DenseJacobian) -> Any:
     """In Lua they are the fields of a table, and take no `self`."""
-    return Table(**{name: getattr(checks, name) for name in dir(checks) if not name.startswith("_")})
+    names = [name for name in dir(checks) if not name.startswith("_")]
+    return Table(**{name: _undone_if_refused(getattr(checks, name)) for name in names})
 
 
 Jacobian = _as_functions(DenseJacobian())

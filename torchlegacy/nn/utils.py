@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.classes import KINDS, kind_named, required_kind
 from torchlegacy._kernels.elements import to_integer
-from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy._kernels.operands import overlap
+from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._pointwise import clone
 
 __all__ = [
@@ -27,8 +29,11 @@ __all__ = [
 ]
 
 
+@guarded
 def recursiveType(value: Any, type: str, tensorCache: Any = None) -> Any:
     """Converts the tensors in a table or a module, in place. Those that shared a storage still do."""
+    if kind_named(type) is None:
+        raise TorchTypeError(f"{type!r:.60} is not a tensor type; expected a name like 'torch.FloatTensor'")
     cache = Table() if tensorCache is None else tensorCache
     if isinstance(cache, dict):
         cache = cache.setdefault("converted", Table())
@@ -54,9 +59,7 @@ def recursiveType(value: Any, type: str, tensorCache: Any = None) -> Any:
 
 
 def _convert(x: Any, name: str, cache: Table) -> Any:
-    kind = kind_named(name)
-    if kind is None:
-        raise TorchTypeError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    kind = required_kind(name)
     if x._kind is kind:
         return x
     if cache[x] is None:
@@ -67,12 +70,46 @@ def _convert(x: Any, name: str, cache: Table) -> Any:
     return cache[x]
 
 
+def _check_pairs(target: Any, source: Any, check: Callable[[Any, Any], Any]) -> None:
+    """Goes through a table as `_pair_up` will, so that a wrong item is refused before an earlier one has changed."""
+    if isinstance(source, TensorBase):
+        return
+    if not is_table(source):
+        raise TorchTypeError(f"expected nested tensors or tables, got {type_of(target)} and {type_of(source)}")
+    target = as_table(target) if is_table(target) else Table(target)
+    for key, item in pairs(source):
+        if isinstance(item, TensorBase):
+            check(target[key], item)
+        else:
+            _check_pairs(target[key], item, check)
+
+
+def _check_room(target: Any, source: TensorBase) -> None:
+    if isinstance(target, TensorBase):
+        views.reserve(target, source._shape)
+
+
+def _check_copy(target: Any, source: TensorBase) -> None:
+    _check_room(target, source)
+    _check_extent(source)
+
+
+def _check_sum(target: Any, source: TensorBase) -> None:
+    if type(target) is not type(source) or target._count != source._count or source._kind is KINDS["Half"]:
+        shown = [f"{type_of(x)} {size_text(x)}" if isinstance(x, TensorBase) else type_of(x) for x in (target, source)]
+        raise TorchTypeError(f"expected nested tensors or tables that can be added, got {shown[0]} and {shown[1]}")
+    _check_extent(target)
+    _check_extent(source)
+
+
+def _check_extent(x: TensorBase) -> None:
+    overlap(x, x)  # It refuses a tensor whose storage has shrunk.
+
+
 def _pair_up(target: Any, source: Any, combine: Callable[[Any, Any], Any], prunes: bool = False) -> Any:
     """Gives the target the source's nesting, and each of its leaves what `combine` makes of the two."""
     if isinstance(source, TensorBase):
         return combine(target, source)
-    if not is_table(source):
-        raise TorchTypeError(f"expected nested tensors or tables, got {type_of(target)} and {type_of(source)}")
     target, source = as_table(target) if is_table(target) else Table(target), as_table(source)
     for key, item in pairs(source):
         target[key] = _pair_up(target[key], item, combine, prunes)
@@ -87,16 +124,23 @@ def _resized(target: Any, source: Any) -> Any:
     return views.resize_as(target if isinstance(target, TensorBase) else source.new(), source)
 
 
+@guarded
 def recursiveResizeAs(t1: Any, t2: Any) -> tuple[Any, Any]:
     """Gives t1 the nesting and the sizes of t2, and returns both."""
+    _check_pairs(t1, t2, _check_room)
     return _pair_up(t1, t2, _resized, prunes=True), t2
 
 
+@guarded
 def recursiveCopy(t1: Any, t2: Any, asynchronous: bool | None = None) -> tuple[Any, Any]:
     """Copies t2 into t1, which grows to its nesting and sizes, and returns both."""
+    _check_pairs(t1, t2, _check_copy)
+    if isinstance(t2, TensorBase):
+        _check_extent(t2)
     return _pair_up(t1, t2, lambda target, source: _resized(target, source).copy(source)), t2
 
 
+@guarded
 def recursiveAdd(t1: Any, val: Any, t2: Any = None) -> tuple[Any, Any]:
     """Adds `val` times t2 to t1, and returns both. `val` may be left out."""
     scale, source = (1, val) if t2 is None else (1 if val is None else val, t2)
@@ -106,14 +150,18 @@ def recursiveAdd(t1: Any, val: Any, t2: Any = None) -> tuple[Any, Any]:
             raise TorchTypeError(f"expected nested tensors or tables, got {type_of(target)} and {type_of(x)}")
         return type(x).add(target, scale, x)
 
+    _check_pairs(t1, source, _check_sum)
     return _pair_up(t1, source, add), source
 
 
+@guarded
 def recursiveFill(t2: Any, val: float) -> Any:
+    _check_pairs(None, t2, lambda _, x: _check_extent(x))
     _pair_up(None, t2, lambda _, x: x.fill(val))
     return t2
 
 
+@guarded
 def addSingletonDimension(*arguments: Any) -> Any:
     """addSingletonDimension([view], x, dim): a view of x with a new dimension of size 1, by default the first."""
     view, x, dim = arguments if len(arguments) == 3 else (None, *arguments, None, None)[:3]
@@ -125,6 +173,7 @@ def addSingletonDimension(*arguments: Any) -> Any:
     return widened if view is None else views.set_to(view, widened)
 
 
+@guarded
 def contiguousView(output: Any, input: Any, *sizes: Any) -> Any:
     """Makes `output` a view of the input with these sizes, or of a copy if the input is not contiguous."""
     if not isinstance(input, TensorBase) or not isinstance(output, TensorBase | None):
@@ -134,6 +183,7 @@ def contiguousView(output: Any, input: Any, *sizes: Any) -> Any:
     return target.view(source.contiguous(), *sizes)
 
 
+@guarded
 def clear(module: Any, *names: Any) -> Any:
     """Empties the tensors and tables in these fields, and removes any other value. The names may come in a table."""
     if not isinstance(module, TorchObject | Table):

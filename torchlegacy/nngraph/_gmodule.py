@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import typename
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy.nn._checks import describe, refusal
@@ -23,6 +24,7 @@ _NODE_STATE = ("input", "gradOutput", "gradOutputBuffer")
 _draws_failures = False
 
 
+@guarded
 def setDebug(enable: Any) -> None:
     """While enabled, a graph that fails is drawn, with the node in red, to files named after the gModule's `name`."""
     global _draws_failures

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.guards import guarded
+from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import to_string
 from torchlegacy._base.table import Table, as_table, is_table, pairs
@@ -93,6 +95,12 @@ class Node(graph.Node):
             child.data.reverseMap[self] = True
         super().add(child)
 
+    def __sub__(self, following: Any) -> Any:
+        """`node - module` is `module(node)`, which the module sees to."""
+        if isinstance(following, TorchObject) and hasattr(following, "__rsub__"):
+            return NotImplemented
+        raise TorchTypeError(f"expected a module after `node -`, got {type_of(following)}", function=self._typename)
+
     def split(self, count: Any) -> Any:
         """A node for each item of this node's output, in a tuple; for one item, the node alone."""
         count = to_integer(count)
@@ -159,6 +167,7 @@ def _tensor_summary(x: Any) -> str:
     return f"{name}[{'x'.join(map(str, x._shape))}]{flag}"
 
 
+@guarded
 def nest(nodes: Any) -> Any:
     """One node whose output nests the outputs of these nodes as the tables do."""
     if isinstance(nodes, Node):
@@ -169,8 +178,10 @@ def nest(nodes: Any) -> Any:
     return (JustTable() if len(items) == 1 else Identity())(items)
 
 
+@guarded
 def annotateNodes(stackLevel: Any = None) -> None:
     """Names each unnamed node that a variable of the caller holds after that variable."""
-    for name, value in list(sys._getframe(1 if stackLevel is None else to_integer(stackLevel)).f_locals.items()):
+    level = 1 if stackLevel is None else to_integer(stackLevel)
+    for name, value in list(sys._getframe(level + 1).f_locals.items()):  # The guard has a frame too.
         if isinstance(value, Node) and value.data.annotations.name is None:
             value.annotate(name=name)

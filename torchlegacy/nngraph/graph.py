@@ -7,10 +7,12 @@ from typing import Any
 
 from torchlegacy._base import table
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import to_string
 from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy.nn._guarding import guard_methods
 from torchlegacy.nngraph import _graphviz
 
 __all__ = ["Edge", "Graph", "Node", "dot", "graphvizFile"]
@@ -55,6 +57,7 @@ def _has_cycle(*starts: Any) -> bool:
     return False
 
 
+@guard_methods
 class Node(TorchObject, typename="graph.Node"):
     """Holds any `data`, and points to its `children`."""
 
@@ -91,6 +94,7 @@ class Node(TorchObject, typename="graph.Node"):
         return _graph_of([Edge(node, child) for node in breadth_first(self) for child in node.children])
 
 
+@guard_methods
 class Edge(TorchObject, typename="graph.Edge"):
     weight: Any = None
 
@@ -98,6 +102,7 @@ class Edge(TorchObject, typename="graph.Edge"):
         self.from_, self.to, self.weight = from_, to, weight
 
 
+@guard_methods
 class Graph(TorchObject, typename="graph.Graph"):
     """Lists `edges` in the order of their addition, and `nodes` in the order in which the edges name them."""
 
@@ -164,16 +169,19 @@ def _graph_of(edges: list[Edge]) -> Graph:
     return graph
 
 
+@guarded
 def graphvizFile(graph: Graph, algorithm: str | None, filename: Any) -> None:
     """Draws the graph with one of Graphviz's layouts, in the format that the file's extension names."""
     _graphviz.render(graph.todot(), filename, algorithm or "dot")
 
 
+@guarded
 def dot(graph: Graph, title: Any = None, filename: Any = None) -> None:
     """Writes filename.dot, and filename.svg where Graphviz is installed. Without a name, shows the drawing."""
     _graphviz.publish(graph.todot(title), filename)
 
 
+@guarded
 def display(module: Any) -> None:
     """Shows the forward graph of a gModule."""
     dot(module.fg, module.name)

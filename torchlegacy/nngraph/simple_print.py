@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import typename
 from torchlegacy.nngraph import _graphviz
 
 __all__ = ["dot", "todot"]
 
 
+@guarded
 def todot(graph: Any, title: Any = None) -> str:
     shown = [node for node in graph.nodes if typename(node.data.module) not in (None, "nn.Identity")]
     is_shown = set(shown)
@@ -21,5 +23,6 @@ def todot(graph: Any, title: Any = None) -> str:
     return _graphviz.text(shown, [(node, end) for node in shown for end in following[node]], title)
 
 
+@guarded
 def dot(graph: Any, title: Any = None, filename: Any = None) -> None:
     _graphviz.publish(todot(graph, title), filename)

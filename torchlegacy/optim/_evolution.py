@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from torchlegacy import torch
-from torchlegacy._base.arity import with_checked_arity
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.spelling import to_string
 from torchlegacy._base.table import Table
 from torchlegacy.optim._numbers import divide, least, root
@@ -72,7 +72,7 @@ class _Distribution:
             print(f"{self.generation * self.population}:  {ratio:6.1f} {self.sigma * widest:8.1e} {to_string(loss)}")
 
 
-@with_checked_arity
+@guarded
 def cmaes(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Table, int]:
     """Covariance matrix adaptation. Returns the best point, the best loss of each generation and the evaluations.
 
@@ -122,7 +122,7 @@ def _other(generator: Any, population: int, *taken: int) -> int:
     return int(member)
 
 
-@with_checked_arity
+@guarded
 def de(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Any]:
     """Differential evolution, from a random stream of its own. Returns the best point and a vector of all losses.
 

@@ -6,12 +6,14 @@ import math
 from itertools import count
 from typing import Any
 
-from torchlegacy._base.arity import with_checked_arity
+from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.guards import guarded
+from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table
 from torchlegacy.optim._problem import Objective, Problem
 
 
-@with_checked_arity
+@guarded
 def FistaLS(f: Objective, g: Objective, pl: Objective, xinit: Any, params: Any = None) -> tuple[Any, Table]:
     """Minimises f + g from zero. Returns the solution, which is also copied into xinit, and a table for each iteration.
 
@@ -20,6 +22,8 @@ def FistaLS(f: Objective, g: Objective, pl: Objective, xinit: Any, params: Any =
     doFistaUpdate, which turns the acceleration on, and verbose.
     """
     smooth, penalty = Problem("FistaLS", f, xinit, params), Problem("FistaLS", g, xinit)
+    if not callable(pl):
+        raise TorchTypeError(f"expected a function for pl, got {type_of(pl)}", function="FistaLS")
     options = smooth.config
     stiffness, growth, tolerance = (
         options.number("L", 0.1),

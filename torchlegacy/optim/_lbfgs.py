@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy._base import table
-from torchlegacy._base.arity import with_checked_arity
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.table import Table, as_table
 from torchlegacy.optim._numbers import divide, least
 from torchlegacy.optim._problem import Fields, Objective, Problem
@@ -50,7 +50,7 @@ class _Memory:
         return direction
 
 
-@with_checked_arity
+@guarded
 def lbfgs(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Table, int]:
     """Takes up to maxIter quasi-Newton steps. Returns x, the losses and the number of evaluations.
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from torchlegacy._base.arity import with_checked_arity
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.guards import guarded
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
 from torchlegacy.optim._numbers import divide, least, most, root
@@ -51,7 +51,7 @@ def _polynomial_minimum(samples: Sequence[Sample], low: float, high: float) -> t
     return best
 
 
-@with_checked_arity
+@guarded
 def polyinterp(points: Any, xminBound: float | None = None, xmaxBound: float | None = None) -> Any:
     """The minimum of the polynomial through rows of (position, value, slope), by default between the positions.
 
@@ -145,7 +145,7 @@ class _WolfeSearch:
         return ends
 
 
-@with_checked_arity
+@guarded
 def lswolfe(
     opfunc: Objective, x: Any, t: float, d: Any, f: float, g: Any, gtd: float, options: Any = None
 ) -> tuple[float, Any, Any, float, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import torch
-from torchlegacy._base.arity import with_checked_arity
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
@@ -53,7 +53,7 @@ def _weighted(calls: list[Call], state: Fields, space: str, factors: Any, values
     return products
 
 
-@with_checked_arity
+@guarded
 def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Gradient descent.
 
@@ -90,7 +90,7 @@ def sgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     return x, Table(loss)
 
 
-@with_checked_arity
+@guarded
 def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Nesterov's accelerated gradient: the function is evaluated after the momentum has moved x.
 
@@ -114,7 +114,7 @@ def nag(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Res
     return x, Table(loss)
 
 
-@with_checked_arity
+@guarded
 def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adam (Kingma and Ba, 2014).
 
@@ -135,7 +135,7 @@ def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Re
     return x, Table(loss)
 
 
-@with_checked_arity
+@guarded
 def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adam with a decaying maximum in place of the mean square.
 
@@ -159,7 +159,7 @@ def _keep_for_torch7(problem: Problem, x: Any, name: str) -> None:
         problem.state[name] = x.new()
 
 
-@with_checked_arity
+@guarded
 def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps divided by the root of a moving mean of the squared gradient.
 
@@ -177,7 +177,7 @@ def rmsprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     return x, Table(loss)
 
 
-@with_checked_arity
+@guarded
 def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps divided by the root of the sum of all squared gradients so far.
 
@@ -196,7 +196,7 @@ def adagrad(opfunc: Objective, x: Any, config: Any = None, state: Any = None) ->
     return x, Table(loss)
 
 
-@with_checked_arity
+@guarded
 def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Adadelta (Zeiler, 2012).
 
@@ -217,7 +217,7 @@ def adadelta(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -
     return x.csub(step), Table(loss)
 
 
-@with_checked_arity
+@guarded
 def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tuple[Any, Table, Any]:
     """Averaged gradient descent. It also returns the average of x since step t0.
 
@@ -243,7 +243,7 @@ def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tu
     return x, Table(loss), average
 
 
-@with_checked_arity
+@guarded
 def rprop(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Result:
     """Steps by the gradient's sign, which grow while it stays and shrink when it flips.
 

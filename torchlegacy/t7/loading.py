@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from torchlegacy._base import progress
 from torchlegacy._base.errors import TorchError, TorchTypeError
 from torchlegacy._base.files import checked_path, open_path, system_error
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import typename
 from torchlegacy.t7 import sniffing
 from torchlegacy.t7.files import File, checked_mode
@@ -41,6 +42,7 @@ class Contents(NamedTuple):
     wrappings: list[str]
 
 
+@guarded
 def load(
     filename: Any,
     mode: str | None = None,
@@ -57,6 +59,7 @@ def load(
     return _load(filename, mode, referenced, max_depth, max_unpacked_bytes, everything=False).values[0]
 
 
+@guarded
 def load_all(filename: Any, *, max_depth: int = MAX_DEPTH, max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> list[Any]:
     """As `load`, for all the objects that were written to one file."""
     return _load(filename, None, None, max_depth, max_unpacked_bytes, everything=True).values

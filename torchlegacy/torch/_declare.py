@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from torchlegacy._base.arity import with_checked_arity
+from torchlegacy._base.guards import guarded
 from torchlegacy._base.signatures import Form
 from torchlegacy._base.spelling import python_name
 from torchlegacy._kernels.classes import Storage, Tensor
@@ -64,9 +64,9 @@ def method_of(*owners: type) -> Callable[[F], F]:
     """Adds a plain function as a method, under its own name."""
 
     def add(function: F) -> F:
-        is_public = not function.__name__.startswith("_")
+        is_public = not function.__name__.startswith("_") or function.__name__ in ("__array__", "__dlpack__")
         for owner in owners:
-            setattr(owner, function.__name__, with_checked_arity(function) if is_public else function)
+            setattr(owner, function.__name__, guarded(function) if is_public else function)
         return function
 
     return add

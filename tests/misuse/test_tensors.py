@@ -1,28 +1,11 @@
 """Wrong arguments end in a result or a TorchError, and a refused call changes nothing."""
 
 import operator
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from torchlegacy import TH, Table, TorchError, torch
-
-ROOT = Path(__file__).parents[2]
-
-
-def test_no_call_ends_badly(tmp_path):
-    # In a folder of its own, because a string given to a storage names a file.
-    command = [sys.executable, "-m", "tests.api.bad_calls", "1", "100"]
-    done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert done.stdout == ""
-    assert {"torchlegacy.TH.sort", "torchlegacy.torch.addmm", "Tensor.setitem"} <= set(done.stderr.split())
 
 
 @pytest.mark.parametrize("call", [lambda r, x: torch.mm(r, x, x), torch.cumsum, torch.sort, torch.diag])
@@ -82,7 +65,7 @@ def test_what_torch7_does_not_have_is_a_torch_type_error(use):
 
 def test_a_type_error_in_a_callback_is_left_as_it_is():
     with pytest.raises(TypeError) as caught:
-        torch.MemoryFile().writeObject(1, None, lambda: None)
+        torch.MemoryFile().writeObject(1, None, lambda *_: len(1))
     assert not isinstance(caught.value, TorchError)
 
 

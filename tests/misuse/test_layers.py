@@ -1,21 +1,9 @@
 """Wrong data, options and fields end in a result or a TorchError that says what came."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from torchlegacy import TorchError, image, nn, optim, torch
-
-
-def test_no_call_ends_badly():
-    command = [sys.executable, "-m", "tests.nn.bad_calls", "1", "6"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-2000:]
-    assert done.stdout == ""
-    assert {"wrong_fields Linear", "wrong_call torchlegacy.image.warp"} <= set(done.stderr.splitlines())
 
 
 def test_a_wrong_option_is_named():
