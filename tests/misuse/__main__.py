@@ -29,7 +29,7 @@ from tests.misuse.arguments import Spoiler
 from torchlegacy import TorchError, torch
 
 #: How many calls each kind of trial makes at an effort of 1. The cheap ones have the most ways to go wrong.
-CALLS = {"declared_call": 24, "plain_call": 6, "method_call": 4, "_of_layer": 3}
+CALLS = {"declared_call": 24, "plain_call": 6, "method_call": 4, "indexing": 100, "_of_layer": 3}
 PATIENCE = 60
 
 

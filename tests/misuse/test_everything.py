@@ -62,7 +62,7 @@ def test_no_call_ends_badly_and_no_public_name_is_left_out():
     called = misused()
     assert public_names(names.PACKAGES) - called == set()
     assert called >= {
-        "_kernels.classes.Tensor.__setitem__",
+        "_kernels.tensor.TensorBase.__setitem__",
         "Table.__getitem__",
         "nn.gModule damaged_file",
         "nn.Jacobian.testJacobian",

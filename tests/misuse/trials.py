@@ -103,6 +103,11 @@ def method_call(title, classes, spoiler):
                 owner.close()
 
 
+def indexing(title, classes, spoiler):
+    """Has a name of its own, for its number of calls."""
+    method_call(title, classes, spoiler)
+
+
 def of_functions(packages):
     for title, function in names.functions(packages).items():
         trial = declared_call if hasattr(function, "forms") else plain_call
@@ -112,8 +117,10 @@ def of_functions(packages):
 def of_methods(packages):
     for title, classes in names.methods(packages).items():
         function = getattr(classes[0], title.rpartition(".")[2])
-        is_declared = hasattr(function, "forms")
-        yield title, partial(declared_call, title, function) if is_declared else partial(method_call, title, classes)
+        if hasattr(function, "forms"):
+            yield title, partial(declared_call, title, function)
+        else:
+            yield title, partial(indexing if title.endswith("item__") else method_call, title, classes)
 
 
 def _of_layer(trial, makers, spoiler):
