@@ -1,11 +1,14 @@
 """A graph's short cut through the common layers must do what the layers' own methods do."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from torchlegacy import THNN, Table, TorchError, nn, torch
+
+RESULTS = "output", "gradInput", "gradWeight", "gradBias"
 
 
 def random_cell(seed, width):
@@ -80,11 +83,8 @@ def test_a_graph_leaves_what_its_layers_would_on_any_number_of_threads(seed, row
             torch.setnumthreads(threads)
             graph.forward(inputs)
             graph.backward(inputs, gradients, 0.5)
-        fields = "output", "gradInput", "gradWeight"
-        assert_same(state(graphs[1], *fields), state(graphs[2], *fields))
-        assert_same(state(graphs[1], *fields, "gradBias"), state(graphs[3], *fields, "gradBias"))
-        for ours, theirs in zip(state(graphs[1], "gradBias"), state(graphs[2], "gradBias"), strict=True):
-            np.testing.assert_allclose(ours, theirs, 0, 8 * np.finfo(ours.dtype).eps * max(1, abs(theirs).max()))
+        for threads in (2, 3):
+            assert_same(state(graphs[1], *RESULTS), state(graphs[threads], *RESULTS))
 
 
 def warm_chain(*layers, rows=64, width=64):
@@ -161,9 +161,7 @@ def test_a_sequence_leaves_what_its_layers_would(rows):
         for model in (chain, plain):
             model.forward(x)
             model.backward(x, gradient, 2)
-        assert_same(
-            state(chain, "output", "gradInput", "gradWeight"), state(plain, "output", "gradInput", "gradWeight")
-        )
+        assert_same(state(chain, *RESULTS), state(plain, *RESULTS))
 
 
 def test_a_sequence_calls_a_replaced_backward_and_rethrow_errors():
@@ -175,3 +173,108 @@ def test_a_sequence_calls_a_replaced_backward_and_rethrow_errors():
     chain.rethrowErrors = lambda self, module, index, method, input: calls.append(method)
     chain.forward(x)
     assert calls == ["backward", "updateOutput"]
+
+
+def test_a_function_of_thnn_in_the_place_of_another_is_called(monkeypatch):
+    graph, x = warm_chain(nn.Tanh())
+    monkeypatch.setattr(THNN, "Tanh_updateOutput", THNN.Sigmoid_updateOutput)
+    assert_same(arrays(graph.forward(x)), arrays(torch.sigmoid(x)))
+
+
+def test_a_verbose_graph_describes_what_its_nodes_hold_now(capsys):
+    graph, x = warm_chain(nn.Tanh(), nn.Sigmoid())
+    x[1, 1], graph.verbose = np.nan, True
+    graph.forward(x)
+    assert ["NaN" in line for line in capsys.readouterr().out.splitlines()] == [True] * 5
+
+
+def test_each_pass_splits_into_views_of_its_own():
+    chain, x = nn.Sequential().add(nn.SplitTable(1)), torch.randn(2, 3)
+    first = chain.forward(x)
+    chain.forward(x)[1].resize(1)
+    assert first[1].size(1) == 3
+
+
+def test_another_container_can_borrow_a_sequence_s_forward_pass():
+    x = torch.randn(2, 3)
+    assert_same(arrays(nn.Sequential.updateOutput(nn.Container().add(nn.Tanh()), x)), arrays(torch.tanh(x)))
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 3, 4, 5, 300])
+def test_a_bias_gets_the_same_gradient_in_every_pass(outputs):
+    linear, x, gradient = nn.Linear(2, outputs), torch.randn(100, 2), torch.randn(100, outputs)
+    plain, chain = linear.clone(), nn.Sequential().add(linear)
+    for model in (plain, chain, plain, chain):
+        model.forward(x)
+        model.backward(x, gradient, 0.3)
+    assert_same(arrays(linear.gradBias), arrays(plain.gradBias))
+
+
+def interrupt(self, input):
+    raise KeyboardInterrupt
+
+
+def tie_weights(layers, x):
+    layers[3].weight, layers[3].gradWeight = layers[1].weight.t(), layers[1].gradWeight.t()
+
+
+CHANGES = {
+    "tied weights": tie_weights,
+    "shared weights": lambda layers, x: layers[3].share(layers[1], "weight", "bias", "gradWeight", "gradBias"),
+    "shared outputs": lambda layers, x: layers[4].output.set(layers[1].output),
+    "shared gradients": lambda layers, x: [layers[k].gradInput.set(layers[4].gradInput) for k in (1, 2, 3)],
+    "a gradient that holds a bias's": lambda layers, x: layers[1].gradBias.set(layers[2].gradInput[3]),
+    "an output as the input": lambda layers, x: x.set(layers[4].output),
+    "a transposed output as the input": lambda layers, x: x.set(layers[3].output.t()),
+    "one layer twice": lambda layers, x: layers.__setitem__(3, layers[1]),
+    "in place": lambda layers, x: setattr(layers[2], "inplace", True),
+    "no gradInput": lambda layers, x: setattr(layers[1], "gradInput", None),
+    "no bias": lambda layers, x: layers[3].noBias(),
+    "cleared": lambda layers, x: layers[3].clearState(),
+    "converted": lambda layers, x: layers[3].float(),
+    "a missing option": lambda layers, x: delattr(layers[2], "threshold"),
+    "an unusable option": lambda layers, x: setattr(layers[5], "batchMode", np.ones(2)),
+    "interrupted": lambda layers, x: setattr(layers[4], "updateOutput", interrupt),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_between_passes_has_the_effect_that_it_has_on_the_layers_themselves(change):
+    torch.setnumthreads(2)
+    chain = nn.Sequential().add(nn.Linear(64, 64)).add(nn.ReLU()).add(nn.Linear(64, 64)).add(nn.Tanh())
+    chain.add(nn.Reshape(8, 8))
+    given, gradient, outcomes = torch.randn(64, 64), torch.randn(64, 8, 8), []
+    models = chain, without_short_cuts(chain)
+    for model in models:
+        x = given.clone()
+        model.backward(x, model.forward(x).clone())
+        CHANGES[change](model.modules, x)
+        try:
+            model.forward(x)
+            outcomes.append(type(model.backward(x, gradient, 0.5)))
+        except (TorchError, KeyboardInterrupt) as error:
+            outcomes.append((type(error), str(error)))
+    assert outcomes[0] == outcomes[1]
+    assert_same(*[state(model, *RESULTS) for model in models])
+
+
+def test_a_scale_beyond_any_float_is_infinite():
+    linear = nn.Linear(64, 64)
+    graph, x = warm_chain(linear)
+    graph.backward(x, graph.forward(x), 10**400)
+    assert not np.isfinite(linear.gradWeight).any()
+
+
+def test_threads_of_python_can_run_graphs_at_once():
+    torch.setnumthreads(2)
+    graphs, inputs = [random_cell(seed, 64) for seed in range(3)], Table(torch.randn(64, 64), torch.randn(64, 64))
+
+    def train(graph):
+        for _ in range(10):
+            graph.backward(inputs, graph.forward(inputs))
+        return state(graph, *RESULTS)
+
+    expected = [train(graph.clone()) for graph in graphs]
+    with ThreadPoolExecutor(3) as pool:
+        for ours, theirs in zip(pool.map(train, graphs), expected, strict=True):
+            assert_same(ours, theirs)

@@ -115,6 +115,17 @@ class Container(Module):
 _RETHROW_ERRORS = Container.rethrowErrors
 
 
+def _call_child(container: Container, queued: Pass, module: Any, index: int, method: str, *arguments: Any) -> Any:
+    """`rethrowErrors`, by way of the queue unless a script has put its own in that method's place."""
+    if getattr(container.rethrowErrors, "__func__", None) is not _RETHROW_ERRORS:
+        return container.rethrowErrors(module, index, method, *arguments)
+    try:
+        return queued.run(module, method, *arguments)
+    except Exception as error:
+        locate(error, container, index, module, arguments)
+        raise
+
+
 class Sequential(Container):
     """Feeds each module's output to the next."""
 
@@ -145,20 +156,10 @@ class Sequential(Container):
         table.remove(self.modules, self._position(index, len(self.modules)))
         self._adopt_ends()
 
-    def _call(self, queued: Pass, module: Any, index: int, method: str, *arguments: Any) -> Any:
-        """`rethrowErrors`, by way of the queue unless a script has put its own in that method's place."""
-        if getattr(self.rethrowErrors, "__func__", None) is not _RETHROW_ERRORS:
-            return self.rethrowErrors(module, index, method, *arguments)
-        try:
-            return queued.run(module, method, *arguments)
-        except Exception as error:
-            locate(error, self, index, module, arguments)
-            raise
-
     def updateOutput(self, input: Any) -> Any:
         with Pass() as queued:
             for index, module in enumerate(self.modules, 1):
-                input = self._call(queued, module, index, "updateOutput", input)
+                input = _call_child(self, queued, module, index, "updateOutput", input)
         self.output = input
         return input
 
@@ -169,7 +170,7 @@ class Sequential(Container):
         with Pass() as queued:
             for index in range(len(modules), 0, -1):
                 module, given = modules[index], input if index == 1 else modules[index - 1].output
-                returned = self._call(queued, module, index, method, given, gradOutput, *extra)
+                returned = _call_child(self, queued, module, index, method, given, gradOutput, *extra)
                 if method == "backward" and index > 1:
                     module.gradInput = returned
                 gradOutput = returned if method in ("backward", "updateGradInput") else module.gradInput

@@ -18,7 +18,7 @@ cdef class Pass:
     cdef int flush(self) except -1
 
 
-# Returns what the method would, or DECLINED, in which case it has changed nothing.
+# Returns what the method would, or DECLINED, in which case it has changed nothing. It reads its fields first.
 ctypedef object (*ShortCut)(Pass run, module, input, gradient, scale)
 
 cdef object DECLINED

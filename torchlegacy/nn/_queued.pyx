@@ -8,7 +8,6 @@ from cpython.object cimport PyObject
 
 from torchlegacy import THNN
 from torchlegacy._kernels import cpu
-from torchlegacy._kernels.dispatch import Overloaded
 from torchlegacy.nn._module import Module
 
 
@@ -28,7 +27,7 @@ cdef list spare_queues = []
 cdef class Layer:
     cdef ShortCut short_cuts[3]
     cdef tuple methods  # as the library defines them
-    cdef tuple kernels  # for each method, the name of the function of THNN that it calls, or None
+    cdef tuple kernel_names, kernels  # the function of THNN that each method calls, or None
 
 
 cdef object nothing(Pass run, module, input, gradient, scale):
@@ -39,7 +38,8 @@ cdef int register(cls, str kernel, ShortCut output, ShortCut gradient, ShortCut 
     cdef Layer layer = Layer()
     layer.short_cuts[0], layer.short_cuts[1], layer.short_cuts[2] = output, gradient, parameters
     layer.methods = tuple([getattr(cls, name) for name in METHOD_NAMES])
-    layer.kernels = tuple([f"{kernel}_{name}" if f"{kernel}_{name}" in thnn else None for name in METHOD_NAMES])
+    layer.kernel_names = tuple([f"{kernel}_{name}" if f"{kernel}_{name}" in thnn else None for name in METHOD_NAMES])
+    layer.kernels = tuple([thnn.get(name) for name in layer.kernel_names])
     layers[cls] = layer
     return 0
 
@@ -84,8 +84,11 @@ cdef class Pass:
         cdef Layer layer = None if method == OTHER else <Layer>layers.get(type(module))
         if layer is not None and has_method(module, name, layer.methods[<int>method]):
             kernel = layer.kernels[<int>method]
-            if kernel is None or type(thnn.get(kernel)) is Overloaded:
-                returned = layer.short_cuts[<int>method](self, module, input, gradient, scale)
+            if kernel is None or thnn.get(layer.kernel_names[<int>method]) is kernel:
+                try:
+                    returned = layer.short_cuts[<int>method](self, module, input, gradient, scale)
+                except AttributeError:
+                    returned = DECLINED  # The method explains which field is missing.
                 if returned is not DECLINED:
                     return returned
         self.flush()

@@ -7,8 +7,8 @@ other, and buffers that an earlier call has given their sizes. They decline anyt
 from libc.stdint cimport int64_t
 
 from torchlegacy._base.table cimport Table
-from torchlegacy._kernels.elements cimport FLOAT, LONG
-from torchlegacy._kernels.layout cimport Layout, copy_layout, remove_dim, same_layout, swap_dims
+from torchlegacy._kernels.elements cimport FLOAT, LONG, as_number
+from torchlegacy._kernels.layout cimport Layout, copy_layout, remove_dim, swap_dims
 from torchlegacy._kernels.storage cimport StorageBase
 from torchlegacy._kernels.tensor cimport TensorBase, view_of
 from torchlegacy.nn._queued cimport DECLINED, Pass, has_method, is_akin, is_like, is_usable, register
@@ -21,6 +21,7 @@ from torchlegacy.nn._slicing import Narrow
 from torchlegacy.nn._table_arithmetic import CAddTable, CMulTable
 from torchlegacy.nn._table_structure import SplitTable
 from torchlegacy.nn._transfer import Sigmoid, Tanh
+from torchlegacy.TH._blas import addmm
 
 
 cdef object FIND_DIMENSION = SplitTable._getPositiveDimension
@@ -31,13 +32,6 @@ cdef inline bint is_matrix(x, model, Py_ssize_t rows, Py_ssize_t columns) noexce
         return False
     cdef Layout* layout = &(<TensorBase>x).layout
     return layout.ndim == 2 and layout.size[0] == rows and layout.size[1] == columns
-
-
-cdef inline bint is_view(x, TensorBase base, Py_ssize_t offset, Layout* layout) noexcept:
-    return (
-        isinstance(x, TensorBase) and (<TensorBase>x).storage is base.storage
-        and (<TensorBase>x).offset == base.offset + offset and same_layout(&(<TensorBase>x).layout, layout)
-    )
 
 
 cdef list items_like(table, model):
@@ -53,6 +47,10 @@ cdef list items_like(table, model):
 cdef inline Py_ssize_t positive(value) except -1:
     """An option that is a small positive int; 0 for any other."""
     return value if type(value) is int and 0 < value < 1 << 30 else 0
+
+
+cdef inline bint is_off(flag) noexcept:
+    return flag is None or flag is False
 
 
 cdef inline str copying(x):
@@ -117,12 +115,12 @@ cdef object linear_parameters(Pass run, module, input, gradient, scale):
         fit_weight(weight, input, gradient) and is_like(total, weight) and type(scale) in (int, float)
         and (bias is None is bias_total or is_akin(bias, weight) and fits_bias(bias_total, weight))
         and (<TensorBase>gradient).contiguous
-        and run.opened().multiply_add(total, total, scale, transposed(gradient), input)
+        and (bias is None or run.opened().add_rows(bias_total, as_number(scale), gradient))
     ):
         return DECLINED
-    if bias is not None and not run.queue.add_rows(bias_total, scale, gradient):
+    if not run.opened().multiply_add(total, total, as_number(scale), transposed(gradient), input):
         run.flush()
-        bias_total.add(scale, gradient.sum(1))
+        addmm(total, 1, total, scale, transposed(gradient), input)
     return None
 
 
@@ -174,13 +172,15 @@ cdef object threshold_gradient(Pass run, module, input, gradient, scale):
 
 cdef object sum_output(Pass run, module, input, gradient, scale):
     output = module.output
-    return output if not module.inplace and run.fold("arithmetic.add", output, items_like(input, output)) else DECLINED
+    if is_off(module.inplace) and run.fold("arithmetic.add", output, items_like(input, output)):
+        return output
+    return DECLINED
 
 
 cdef object sum_gradient(Pass run, module, input, gradient, scale):
     result = module.gradInput
     cdef list terms = items_like(input, gradient), slots = items_like(result, gradient)
-    if module.inplace or not terms or slots is None or len(slots) != len(terms):
+    if not is_off(module.inplace) or not terms or slots is None or len(slots) != len(terms):
         return DECLINED
     for slot in slots:
         run.map(copying(slot), (slot, gradient))
@@ -229,7 +229,7 @@ cdef bint has_sizes(TensorBase x, sizes) noexcept:
 
 cdef object reshape_output(Pass run, module, input, gradient, scale):
     output, batched = module.output, module.batchMode
-    if not shows(output, input):
+    if not shows(output, input) or not (batched is True or is_off(batched)):
         return DECLINED
     cdef Py_ssize_t first = (<TensorBase>input).layout.size[0]
     if batched is None:
@@ -255,19 +255,14 @@ cdef int split_axis(module, x) except -2:
 cdef object split_output(Pass run, module, input, gradient, scale):
     cdef int axis = split_axis(module, input)
     cdef Layout part
-    output = module.output
-    if axis < 0 or type(output) is not Table or (<Table>output).fields or (<Table>output).metatable is not None:
+    if axis < 0:
         return DECLINED
     cdef TensorBase x = <TensorBase>input
-    cdef list views = (<Table>output).array
     copy_layout(&part, &x.layout)
     remove_dim(&part, axis)
-    # Each call gives a new table, but a view of the right place need not be made again.
     cdef Table made = Table.__new__(Table)
     for k in range(x.layout.size[axis]):
-        offset = k * x.layout.stride[axis]
-        is_there = k < len(views) and is_view(views[k], x, offset, &part)
-        made.array.append(views[k] if is_there else view_of(x, offset, &part))
+        made.array.append(view_of(x, k * x.layout.stride[axis], &part))
     module.output = made
     return made
 

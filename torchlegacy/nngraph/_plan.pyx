@@ -181,10 +181,11 @@ cdef class Plan:
             and len(self.backwardnodes.array) == len(self.backward_route.steps)
         )
 
-    cdef inline object enter(self, Step step, bint verbose):
+    cdef inline object enter(self, Pass run, Step step, bint verbose):
         """Notes where the pass is, and returns the node's module."""
         self.current, self.input, self.gradient = step.data, None, None
         if verbose:
+            run.flush()  # The label tells of elements that are not finite.
             print(" V : " + step.node.label())
         return step.data.fields.get("module")
 
@@ -197,7 +198,7 @@ cdef class Plan:
         cdef Table first = slots(start, "input")
         first.array = inputs
         for step in self.forward_route.begin():
-            module, value = self.enter(step, verbose), input_of(step.data)
+            module, value = self.enter(run, step, verbose), input_of(step.data)
             if step.selects:
                 value = items_of(value, "split")[step.selects]
             elif module is not None:
@@ -219,7 +220,7 @@ cdef class Plan:
             empty(slots(step.data, "gradOutput").array)
         slots(end, "gradOutput")[1] = gradient
         for step in self.backward_route.steps:
-            module = self.enter(step, verbose)
+            module = self.enter(run, step, verbose)
             gradient = total_gradient(run, step.data, False)
             if module is not None:
                 self.input, self.gradient = input_of(step.data), gradient
@@ -246,7 +247,7 @@ cdef class Plan:
         cdef Step step
         method = GRAD_PARAMETERS if name == "accGradParameters" else OTHER
         for step in self.backward_route.steps:
-            module = self.enter(step, verbose)
+            module = self.enter(run, step, verbose)
             if module is not None and (method == OTHER or accumulates(module)):
                 self.input, self.gradient = input_of(step.data), total_gradient(run, step.data, True)
                 run.call(module, name, method, self.input, self.gradient, scale)

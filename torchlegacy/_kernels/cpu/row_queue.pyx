@@ -41,6 +41,8 @@ cdef enum:
     # A larger factor that all threads read would crowd out what is more worth fetching ahead.
     SHARED_AHEAD_BYTES = 128 << 10
     COLUMNS_AT_ONCE = 256
+    # `sum` adds up fewer columns than this in another order, which rounds differently.
+    LEAST_COLUMNS = 4
 
 # Memory that a task reads or writes, in bytes. With 0 rows, any thread may need any of it.
 cdef struct Area:
@@ -302,6 +304,8 @@ cdef class RowQueue(Queue):
         task.operation, task.code, task.n_areas = ADD_ROWS, r.code, 2
         task.areas[0], task.areas[1] = whole(r), whole(terms)
         if not r.contiguous or not by_rows(terms).rows or meet(&task.areas[0], &task.areas[1]):
+            return False
+        if r.count < <int>LEAST_COLUMNS or terms.count > <int>MOST_BYTES // r.itemsize:
             return False
         # Threads share out the vector's elements.
         task.areas[0].rows, task.areas[0].step, task.areas[0].width = r.count, r.itemsize, r.itemsize
