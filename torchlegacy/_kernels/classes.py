@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from torchlegacy._base import registry
-from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.errors import TorchError, TorchValueError
 from torchlegacy._base.signatures import ALL_TYPES
 from torchlegacy._kernels import cpu
 from torchlegacy._kernels.elements import Kind
@@ -52,11 +52,12 @@ def kind_named(typename: object) -> Kind | None:
     return cls._kind if cls and issubclass(cls, Tensor) else None
 
 
-def required_kind(name: object) -> Kind:
+def required_kind(name: object, function: str | None = None, error: type[TorchError] = TorchValueError) -> Kind:
     kind = kind_named(name)
     if kind is None:
         hint = ", or import cutorch first" if isinstance(name, str) and name.startswith("torch.Cuda") else ""
-        raise TorchValueError(f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'{hint}")
+        message = f"{name!r:.60} is not a tensor type; expected a name like 'torch.FloatTensor'{hint}"
+        raise error(message, function=function)
     return kind
 
 

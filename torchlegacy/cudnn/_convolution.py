@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Self
 
 from torchlegacy import nn, torch
-from torchlegacy.nn._checks import as_tensor, describe, refusal
-from torchlegacy.nn._convolution import Convolution, or_else
+from torchlegacy.nn._checks import as_tensor, describe, or_else, refusal
+from torchlegacy.nn._convolution import Convolution
 
 
 class _Tunable(Convolution, typename=""):

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import nn
-from torchlegacy.nn._checks import as_number
-from torchlegacy.nn._pooling import _Rounding, given
+from torchlegacy.nn._checks import as_number, or_else
+from torchlegacy.nn._pooling import Rounding
 
 
 class ReLU(nn.ReLU):
@@ -68,10 +68,10 @@ class SpatialAveragePooling(nn.SpatialAveragePooling):
     divide: Any = True
 
     def __init__(self, kW: Any, kH: Any, dW: Any = None, dH: Any = None, padW: Any = 0, padH: Any = 0) -> None:
-        super().__init__(kW, kH, given(dW, kW), given(dH, kH), padW, padH)
+        super().__init__(kW, kH, or_else(dW, kW), or_else(dH, kH), padW, padH)
 
 
-class VolumetricAveragePooling(nn.VolumetricAveragePooling, _Rounding):
+class VolumetricAveragePooling(nn.VolumetricAveragePooling, Rounding):
     """The mean of each window of kT x kH x kW, in which the padding counts."""
 
     padT: Any = 0
@@ -101,7 +101,7 @@ class SpatialCrossMapLRN(nn.SpatialCrossMapLRN):
     """y = x / (k + alpha * the mean square of `size` neighbouring planes) ^ beta."""
 
     def __init__(self, size: Any = 5, alpha: Any = 0.0001, beta: Any = 0.75, k: Any = 1) -> None:
-        super().__init__(given(size, 5), alpha, beta, k)
+        super().__init__(or_else(size, 5), alpha, beta, k)
 
 
 class BatchNormalization(nn.BatchNormalization):

@@ -6,8 +6,7 @@ from typing import Any
 
 from torchlegacy import nn
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_tensor, describe, refusal
-from torchlegacy.nn._plumbing import check_count
+from torchlegacy.nn._checks import as_gradient, as_tensor, describe, refusal
 from torchlegacy.TH._pointwise import contiguous
 
 
@@ -31,7 +30,7 @@ class _Folding(_Algorithm, typename=""):
         shape, output = self._folded_shape(input), self.output
         if not views.same_size(output, input):
             raise refusal(self, f"call forward before backward: the last input was not a {describe(input)}")
-        gradient = views.view(contiguous(check_count(self, gradOutput, input._count)), shape)
+        gradient = views.view(contiguous(as_gradient(self, gradOutput, input._count)), shape)
         self.output = views.view(output, shape)
         try:
             return super().updateGradInput(self.output, gradient).resizeAs(input)

@@ -9,14 +9,13 @@ from torchlegacy import THNN
 from torchlegacy._base.signatures import FLOAT_TYPES
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import assign
+from torchlegacy.nn._checks import as_tensor, describe, or_else, refusal
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import assign
-from torchlegacy.nn._pooling import given
 from torchlegacy.TH._pointwise import clone, copy, fill
 
 
-class _Border(Module, typename=""):
+class Border(Module, typename=""):
     #: The field for each side, in THNN's order, and its name in the printed form.
     _sides: ClassVar[dict[str, str]]
     _forward: ClassVar[Callable[..., None]]
@@ -24,7 +23,7 @@ class _Border(Module, typename=""):
 
     def _set_sides(self, *amounts: Any) -> None:
         for side, amount in zip(self._sides, amounts, strict=True):
-            self[side] = given(amount, amounts[0])
+            self[side] = or_else(amount, amounts[0])
 
     def _amounts(self) -> list[Any]:
         return [getattr(self, side) for side in self._sides]
@@ -42,7 +41,7 @@ class _Border(Module, typename=""):
         return f"{self._typename}({', '.join(f'{name}={int(self[side])}' for side, name in self._sides.items())})"
 
 
-class _SpatialBorder(_Border, typename=""):
+class SpatialBorder(Border, typename=""):
     _sides: ClassVar[dict[str, str]] = {"pad_l": "l", "pad_r": "r", "pad_t": "t", "pad_b": "b"}
 
     def __init__(self, pad_l: Any, pad_r: Any = None, pad_t: Any = None, pad_b: Any = None) -> None:
@@ -54,7 +53,7 @@ def _suit_kernel(result: Any, *given: Any) -> bool:
     return result._kind.name in FLOAT_TYPES and all(type(x) is type(result) for x in given)
 
 
-class SpatialZeroPadding(_SpatialBorder):
+class SpatialZeroPadding(SpatialBorder):
     """Surrounds each plane with zeros. It takes tensors of any type."""
 
     _forward, _backward = THNN.SpatialZeroPadding_updateOutput, THNN.SpatialZeroPadding_updateGradInput
@@ -90,19 +89,19 @@ class SpatialZeroPadding(_SpatialBorder):
         return assign(self.gradInput, gradient)
 
 
-class SpatialReflectionPadding(_SpatialBorder):
+class SpatialReflectionPadding(SpatialBorder):
     """Surrounds each plane with its mirror image, in which the edge is not repeated."""
 
     _forward, _backward = THNN.SpatialReflectionPadding_updateOutput, THNN.SpatialReflectionPadding_updateGradInput
 
 
-class SpatialReplicationPadding(_SpatialBorder):
+class SpatialReplicationPadding(SpatialBorder):
     """Surrounds each plane with copies of its edge."""
 
     _forward, _backward = THNN.SpatialReplicationPadding_updateOutput, THNN.SpatialReplicationPadding_updateGradInput
 
 
-class VolumetricReplicationPadding(_Border):
+class VolumetricReplicationPadding(Border):
     """Surrounds each volume with copies of its faces."""
 
     _sides: ClassVar[dict[str, str]] = {

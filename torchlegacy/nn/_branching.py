@@ -9,22 +9,20 @@ from torchlegacy import torch
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_items, as_tensor, check_forward, describe, refusal
-from torchlegacy.nn._container import Container, indented
-from torchlegacy.nn._passing import Identity
-from torchlegacy.nn._plumbing import (
-    assign,
+from torchlegacy.nn._buffers import assign, cut, join, mirror, record_shape, set_items, zeros_like
+from torchlegacy.nn._checks import (
+    as_items,
+    as_tensor,
     axis_of,
-    cut,
+    check_forward,
+    describe,
     entries_of,
-    join,
-    mirror,
-    record_shape,
-    set_items,
+    refusal,
     tensors_of,
     typed,
-    zeros_like,
 )
+from torchlegacy.nn._container import Container, indented
+from torchlegacy.nn._passing import Identity
 from torchlegacy.TH._elementwise import plus
 from torchlegacy.TH._pointwise import clone, copy, fill
 

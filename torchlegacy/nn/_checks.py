@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlegacy._base.errors import TorchTypeError, TorchValueError
+from torchlegacy._base.errors import TorchIndexError, TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table, pairs
-from torchlegacy._kernels import elements
+from torchlegacy._kernels import elements, views
+from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import TensorBase, size_text
 
 
@@ -25,6 +26,11 @@ def describe(value: Any, depth: int = 0) -> str:
 
 def refusal(module: TorchObject, message: str) -> TorchValueError:
     return TorchValueError(message, function=module._typename)
+
+
+def or_else(value: Any, default: Any) -> Any:
+    """Lua's `value or default` for an option, which may be 0."""
+    return default if value is None else value
 
 
 def as_tensor(module: TorchObject, value: Any, *dims: int) -> Any:
@@ -79,3 +85,52 @@ def as_items(module: TorchObject, value: Any, at_least: int = 0) -> Table:
     if len(table) < at_least:
         raise refusal(module, f"expected a table of {at_least} items, got {describe(value)}")
     return table
+
+
+def axis_of(module: TorchObject, x: Any, dimension: Any, sample_dims: Any = None) -> int:
+    """The dimension of x, from 0. A negative one counts from the end; any other skips a batch's first."""
+    ndim, given = as_tensor(module, x)._ndim, to_integer(dimension)
+    axis = ndim + given if given < 0 else given if ndim - 1 == sample_dims else given - 1
+    if not 0 <= axis < ndim:
+        hint = "" if given else " (dimensions count from 1)"
+        raise TorchIndexError(f"{describe(x)} has no dimension {given}{hint}", function=module._typename)
+    return axis
+
+
+def typed(module: TorchObject, x: Any, buffer: Any) -> Any:
+    """x, if it is a tensor of the type of one of the module's buffers."""
+    if type(x) is type(buffer) and isinstance(x, TensorBase):
+        return x
+    if not isinstance(buffer, TensorBase):
+        raise refusal(module, f"needs a tensor to write to, but its output or gradInput is {describe(buffer)}")
+    if as_tensor(module, x)._kind is not buffer._kind:
+        raise TorchTypeError(f"expected a {buffer._kind.label}Tensor, got {describe(x)}", function=module._typename)
+    return x
+
+
+def tensors_of(module: TorchObject, value: Any, at_least: int = 1) -> list[Any]:
+    """The items of a table of tensors."""
+    items = list(as_items(module, value, at_least))
+    for item in items:
+        if not isinstance(item, TensorBase):
+            raise TorchTypeError(f"expected a table of tensors, got {describe(value)}", function=module._typename)
+    return items
+
+
+def entries_of(module: TorchObject, value: Any, count: int) -> list[Any]:
+    """value[1] to value[count]. Where Torch7 only indexes its argument, a tensor serves as the table of its slices."""
+    if isinstance(value, TensorBase) and value._ndim > 1 and value._shape[0] >= count:
+        return [views.select(value, 0, position) for position in range(count)]
+    return list(as_items(module, value, count))[:count]
+
+
+def pair_of(module: TorchObject, value: Any, *dims: int) -> tuple[Any, Any]:
+    first, second = entries_of(module, value, 2)
+    return as_tensor(module, first, *dims), as_tensor(module, second)
+
+
+def as_gradient(module: TorchObject, gradOutput: Any, count: int) -> Any:
+    """gradOutput, if it is a tensor of this many elements."""
+    if as_tensor(module, gradOutput)._count != count:
+        raise refusal(module, f"expected a gradient of {count} elements, got {describe(gradOutput)}")
+    return gradOutput

@@ -11,11 +11,11 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn import utils
+from torchlegacy.nn._buffers import set_items
 from torchlegacy.nn._checks import as_items, describe, refusal
 from torchlegacy.nn._component import Component
 from torchlegacy.nn._criterion import Criterion
 from torchlegacy.nn._module import Module, parameter_lists
-from torchlegacy.nn._plumbing import set_items
 
 
 def _as_criterion(owner: Component, criterion: Any) -> Any:

@@ -11,9 +11,9 @@ from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
 from torchlegacy._base.guards import guarded
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import to_integer
+from torchlegacy.nn._buffers import let_go
 from torchlegacy.nn._checks import check_forward, describe, refusal
 from torchlegacy.nn._module import Module, parameter_lists
-from torchlegacy.nn._plumbing import let_go
 from torchlegacy.nn._queued import Pass
 
 

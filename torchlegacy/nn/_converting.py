@@ -8,13 +8,14 @@ from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.registry import type_of
 from torchlegacy._kernels import views
+from torchlegacy._kernels.classes import required_kind
 from torchlegacy._kernels.elements import is_number, to_integer
 from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._buffers import assign, buffer_for, mirror, zeros_like
 from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container, Sequential
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Identity
-from torchlegacy.nn._plumbing import assign, buffer_for, mirror, tensor_kind, zeros_like
 from torchlegacy.nn._reshaping import Reshape
 from torchlegacy.nn._slicing import Select, Transpose
 from torchlegacy.TH._indexing import scatter_fill
@@ -29,7 +30,7 @@ class Copy(Module):
 
     def __init__(self, intype: Any = None, outtype: Any = None, forceCopy: Any = None, dontCast: Any = None) -> None:
         super().__init__()
-        source, target = (tensor_kind(self, name or self._type) for name in (intype, outtype))
+        source, target = (required_kind(name or self._type, self._typename) for name in (intype, outtype))
         self.gradInput, self.output, self.dontCast = views.empty(source), views.empty(target), dontCast
         if source is target and not forceCopy:
             self.passesThrough = True

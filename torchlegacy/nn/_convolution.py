@@ -8,13 +8,9 @@ from typing import Any, ClassVar, Self
 
 from torchlegacy import THNN, torch
 from torchlegacy._base.table import Table, is_table
-from torchlegacy.nn._checks import as_items, as_tensor, refusal
+from torchlegacy.nn._checks import as_items, as_tensor, or_else, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._upgrades import split_padding
-
-
-def or_else(value: Any, default: Any) -> Any:
-    return default if value is None else value
 
 
 class Convolution(Module, typename=""):

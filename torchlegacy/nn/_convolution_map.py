@@ -7,8 +7,8 @@ from collections import Counter
 from typing import Any
 
 from torchlegacy import torch
-from torchlegacy.nn._checks import as_tensor, describe, refusal
-from torchlegacy.nn._convolution import Convolution, or_else
+from torchlegacy.nn._checks import as_tensor, describe, or_else, refusal
+from torchlegacy.nn._convolution import Convolution
 
 
 class MappedConvolution(Convolution, typename=""):

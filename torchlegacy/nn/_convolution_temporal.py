@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchlegacy.nn._convolution import Convolution, or_else
+from torchlegacy.nn._checks import or_else
+from torchlegacy.nn._convolution import Convolution
 
 
 class TemporalConvolution(Convolution):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import torch
-from torchlegacy.nn._convolution import FullConvolution, PlaneConvolution, or_else
+from torchlegacy.nn._checks import or_else
+from torchlegacy.nn._convolution import FullConvolution, PlaneConvolution
 
 
 class VolumetricConvolution(PlaneConvolution):

@@ -14,13 +14,13 @@ from torchlegacy._base.objects import fields
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, is_table, pairs
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import kind_named
+from torchlegacy._kernels.classes import kind_named, required_kind
 from torchlegacy._kernels.elements import is_number, to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
+from torchlegacy.nn._buffers import assign, buffer_for, mirror, record_shape
+from torchlegacy.nn._checks import as_gradient, as_tensor, check_forward, describe, refusal
 from torchlegacy.nn._container import Container
 from torchlegacy.nn._devices import beside, gpu_of, home_of, to_gpu, with_gpu
-from torchlegacy.nn._plumbing import assign, buffer_for, check_count, mirror, record_shape, tensor_kind
 from torchlegacy.t7.payloads import set_fields
 from torchlegacy.TH._pointwise import contiguous
 from torchlegacy.TH._reductions import sum_all
@@ -113,7 +113,7 @@ class Bottle(Adapter):
             return input, gradOutput
         if not isinstance(output, TensorBase) or not output._count:
             raise refusal(self, "call forward before backward")
-        gradient = contiguous(check_count(self, gradOutput, output._count))
+        gradient = contiguous(as_gradient(self, gradOutput, output._count))
         return self._merged(input, extra), views.view(gradient, output._shape)
 
     def updateOutput(self, input: Any) -> Any:
@@ -164,14 +164,14 @@ class DontCast(Adapter):
     def _inward(self, value: Any, casts: Any, field: str) -> Any:
         if not casts or all(x._kind is kind_named(self.moduleType) for x in _tensors_in(value)[:1]):
             return value
-        self[field] = _converted(self[field], value, tensor_kind(self, self.moduleType))
+        self[field] = _converted(self[field], value, required_kind(self.moduleType, self._typename))
         return self[field]
 
     def _outward(self, value: Any, casts: Any, buffer: Any) -> Any:
         if not casts:
             return value
         held = _tensors_in(buffer)
-        return _converted(buffer, value, held[0]._kind if held else tensor_kind(self, self._type))
+        return _converted(buffer, value, held[0]._kind if held else required_kind(self._type, self._typename))
 
     def _adapted(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
         return self._inward(input, self.castin, "_input"), self._inward(gradOutput, self.castout, "_gradOutput")
@@ -190,7 +190,7 @@ class DontCast(Adapter):
     def type(self, type: Any = None, tensorCache: Any = None) -> Any:
         if type is None:
             return self._type
-        kind, self._type = tensor_kind(self, type), type
+        kind, self._type = required_kind(type, self._typename), type
         if self.castout:
             self.output = _converted(None, self.output, kind)
         if self.castin:

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 from torchlegacy import torch
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_number, as_tensor, check_like, describe, refusal
+from torchlegacy.nn._checks import as_number, as_tensor, check_like, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import typed
 from torchlegacy.TH._elementwise import add, cmul, mul, plus
 from torchlegacy.THNN._noise import draw_mask
 

@@ -9,10 +9,9 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_flag, as_number, as_tensor, check_like, describe, refusal
+from torchlegacy.nn._checks import as_flag, as_number, as_tensor, check_like, describe, refusal, typed
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Borrower
-from torchlegacy.nn._plumbing import typed
 from torchlegacy.TH import _elementwise as maths
 from torchlegacy.THNN._checks import check_count
 from torchlegacy.THNN._transfer import log_gradient, scaled_product

@@ -9,11 +9,11 @@ from torchlegacy._kernels import views
 from torchlegacy.nn._activations import ReLU
 from torchlegacy.nn._batch_norm import SpatialBatchNormalization
 from torchlegacy.nn._branching import DepthConcat
-from torchlegacy.nn._checks import as_items, as_number, as_tensor
+from torchlegacy.nn._checks import as_items, as_number, as_tensor, or_else
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._convolution import SpatialConvolution
 from torchlegacy.nn._decorators import Adapter
-from torchlegacy.nn._pooling import SpatialMaxPooling, given
+from torchlegacy.nn._pooling import SpatialMaxPooling
 
 
 class Inception(Adapter):
@@ -28,15 +28,15 @@ class Inception(Adapter):
     def __init__(self, config: Any = None) -> None:
         options = as_items(self, config)
         self.inputSize = as_number(self, "inputSize", options.inputSize)
-        self.kernelSize = as_table(given(options.kernelSize, (5, 3)))
+        self.kernelSize = as_table(or_else(options.kernelSize, (5, 3)))
         count = len(self.kernelSize)
-        self.outputSize = as_items(self, given(options.outputSize, Table()), count)
+        self.outputSize = as_items(self, or_else(options.outputSize, Table()), count)
         self.reduceSize = as_items(self, options.reduceSize, count)
-        self.kernelStride = as_table(given(options.kernelStride, (1, 1)))
-        self.reduceStride = as_table(given(options.reduceStride, ()))
+        self.kernelStride = as_table(or_else(options.kernelStride, (1, 1)))
+        self.reduceStride = as_table(or_else(options.reduceStride, ()))
         self.transfer, self.batchNorm = options.transfer or ReLU(), options.batchNorm
-        self.padding = given(options.padding, True)
-        self.poolSize, self.poolStride = given(options.poolSize, 3), given(options.poolStride, 1)
+        self.padding = or_else(options.padding, True)
+        self.poolSize, self.poolStride = or_else(options.poolSize, 3), or_else(options.poolStride, 1)
         self.pool = options.pool or SpatialMaxPooling(self.poolSize, self.poolSize, self.poolStride, self.poolStride)
 
         self.module = DepthConcat(2)

@@ -9,9 +9,9 @@ from torchlegacy import THNN, torch
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._buffers import gradient_slots
+from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import gradient_slots, typed
 from torchlegacy.nn._scaling import uniform_bound
 
 BLOCK_ELEMENTS = 2**19

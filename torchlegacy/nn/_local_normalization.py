@@ -9,10 +9,9 @@ from torchlegacy import THNN, nn, torch
 from torchlegacy._base.table import Table
 from torchlegacy.nn import utils
 from torchlegacy.nn._borders import SpatialZeroPadding
-from torchlegacy.nn._checks import as_tensor, check_forward, describe, refusal
+from torchlegacy.nn._checks import as_tensor, check_forward, describe, or_else, refusal
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._pooling import given
 
 
 class SpatialCrossMapLRN(Module):
@@ -23,7 +22,7 @@ class SpatialCrossMapLRN(Module):
 
     def __init__(self, size: Any, alpha: Any = 0.0001, beta: Any = 0.75, k: Any = 1) -> None:
         super().__init__()
-        self.size, self.alpha, self.beta, self.k = size, given(alpha, 0.0001), given(beta, 0.75), given(k, 1)
+        self.size, self.alpha, self.beta, self.k = size, or_else(alpha, 0.0001), or_else(beta, 0.75), or_else(k, 1)
 
     def _settings(self) -> tuple[Any, ...]:
         self.scale = self.scale or self.output.new()
@@ -48,14 +47,14 @@ class _Neighbourhood(Module, typename=""):
 
     def __init__(self, nInputPlane: Any, kernel: Any) -> None:
         super().__init__()
-        self.nInputPlane = given(nInputPlane, 1)
+        self.nInputPlane = or_else(nInputPlane, 1)
         self.kernel = torch.Tensor(9, 9).fill(1) if kernel is None else as_tensor(self, kernel, 1, 2)
         if not all(size % 2 for size in self.kernel._shape):
             raise refusal(self, f"expected a kernel of odd sizes, got {describe(kernel)}")
 
     def _set_threshold(self, threshold: Any, thresval: Any) -> None:
-        self.threshold = given(threshold, 1e-4)
-        self.thresval = given(thresval, self.threshold)
+        self.threshold = or_else(threshold, 1e-4)
+        self.thresval = or_else(thresval, self.threshold)
 
 
 class _LocalMean(_Neighbourhood, typename=""):

@@ -7,9 +7,8 @@ from typing import Any, Self
 from torchlegacy import THNN, torch
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import kind_named
-from torchlegacy.nn._checks import as_tensor, refusal
+from torchlegacy.nn._checks import as_tensor, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import typed
 from torchlegacy.TH._indexing import index_select
 from torchlegacy.TH._pointwise import copy
 

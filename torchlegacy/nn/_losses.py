@@ -9,9 +9,9 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn import utils
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import buffer_for
+from torchlegacy.nn._checks import as_tensor, describe, refusal, typed
 from torchlegacy.nn._criterion import Criterion
-from torchlegacy.nn._plumbing import buffer_for, typed
 from torchlegacy.nn._transfer import Sigmoid
 from torchlegacy.TH._blas import dot
 from torchlegacy.TH._elementwise import cmul

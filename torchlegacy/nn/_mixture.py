@@ -7,17 +7,8 @@ from typing import Any
 from torchlegacy import torch
 from torchlegacy._base.table import is_table
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_tensor, describe, refusal
-from torchlegacy.nn._plumbing import (
-    axis_of,
-    buffer_for,
-    check_count,
-    entries_of,
-    mirror,
-    record_shape,
-    tensors_of,
-    typed,
-)
+from torchlegacy.nn._buffers import buffer_for, mirror, record_shape
+from torchlegacy.nn._checks import as_gradient, as_tensor, axis_of, describe, entries_of, refusal, tensors_of, typed
 from torchlegacy.nn._table_arithmetic import TableLayer
 from torchlegacy.TH._elementwise import addcmul, cmul
 from torchlegacy.TH._pointwise import contiguous
@@ -77,7 +68,7 @@ class MixtureTable(TableLayer):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         gates, experts = self._operands(input)
-        gradient = views.view(contiguous(check_count(self, gradOutput, experts[0]._count)), experts[0]._shape)
+        gradient = views.view(contiguous(as_gradient(self, gradOutput, experts[0]._count)), experts[0]._shape)
         self.gradInput = mirror(self.gradInput, entries_of(self, input, 2), views.resize_as)
         self._expert = buffer_for(self._expert, gates)
         gate_slots, expert_slots = self.gradInput

@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from torchlegacy.nn._branching import ConcatTable
-from torchlegacy.nn._checks import as_number, as_tensor, check_like, describe, refusal
+from torchlegacy.nn._buffers import buffer_for
+from torchlegacy.nn._checks import as_number, as_tensor, check_like, describe, refusal, typed
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._elementary import MulConstant
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._passing import Identity
-from torchlegacy.nn._plumbing import buffer_for, typed
 from torchlegacy.nn._reducing import Mean
 from torchlegacy.nn._reshaping import Replicate
 from torchlegacy.nn._scaling import Add, CMul

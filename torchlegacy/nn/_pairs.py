@@ -9,20 +9,10 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy.nn import utils
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import buffer_for, gradient_slots, set_items, zeros_like
+from torchlegacy.nn._checks import as_gradient, as_tensor, axis_of, describe, pair_of, refusal, tensors_of, typed
 from torchlegacy.nn._devices import beside
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import (
-    axis_of,
-    buffer_for,
-    check_count,
-    gradient_slots,
-    pair_of,
-    set_items,
-    tensors_of,
-    typed,
-    zeros_like,
-)
 from torchlegacy.TH._elementwise import addcmul, cmul, minus, neg
 from torchlegacy.TH._pointwise import contiguous
 from torchlegacy.TH._reductions import sum_along
@@ -56,7 +46,7 @@ class RowPairs(PairLayer, typename=""):
 
     def _column(self, values: Any, x: Any) -> Any:
         """One value for each row of x, as a matrix of one column."""
-        return _shaped(check_count(self, values, x._shape[0]), (x._shape[0], 1))
+        return _shaped(as_gradient(self, values, x._shape[0]), (x._shape[0], 1))
 
     def _dot(self, result: Any, x: Any, y: Any) -> Any:
         sum_along(result, cmul(self._buffer("buffer"), x, y), 1, keepdim=False)
@@ -169,7 +159,7 @@ class MatrixProduct(PairLayer, typename=""):
     def _go_back(self, input: Any, a: Any, b: Any, gradOutput: Any, slots: Any, flips: tuple[Any, Any]) -> Any:
         """Fills the gradients of a and b, as they were before any transposition."""
         shape = self._product_shape(input, a, b)
-        gradient = _shaped(check_count(self, typed(self, gradOutput, a), a._count // a._shape[-1] * shape[-1]), shape)
+        gradient = _shaped(as_gradient(self, typed(self, gradOutput, a), a._count // a._shape[-1] * shape[-1]), shape)
         for slot, flip, left, right in zip(slots, flips, (gradient, _flipped(a)), (_flipped(b), gradient), strict=True):
             _multiply(slot, *((_flipped(right), _flipped(left)) if flip else (left, right)))
         return self.gradInput
@@ -266,7 +256,7 @@ class MaskedSelect(Module):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         x, mask = pair_of(self, input)
-        check_count(self, gradOutput, mask.sum())
+        as_gradient(self, gradOutput, mask.sum())
         gradient = zeros_like(self._gradBuffer, typed(self, x, self._gradBuffer)).maskedCopy(mask, gradOutput)
         self._gradMask = beside(self._gradMask, mask._kind)
         self.gradInput = Table(gradient, zeros_like(self._gradMask, mask))

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase
+from torchlegacy.nn._buffers import dense, let_go, mirror, zeros_like
 from torchlegacy.nn._checks import as_tensor, describe
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import dense, let_go, mirror, zeros_like
 from torchlegacy.TH._elementwise import mul
 
 

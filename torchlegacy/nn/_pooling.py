@@ -7,13 +7,9 @@ from typing import Any, ClassVar, Self
 from torchlegacy import THNN, torch
 from torchlegacy._base.spelling import to_string
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_tensor, describe, or_else, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.TH._pointwise import clone
-
-
-def given(value: Any, default: Any) -> Any:
-    return default if value is None else value
 
 
 def _window_text(module: Module, axes: str, *extras: str) -> str:
@@ -54,7 +50,7 @@ class IndexedPooling(Pooling, typename=""):
         return super().clearState()
 
 
-class _Rounding(Module, typename=""):
+class Rounding(Module, typename=""):
     ceil_mode: Any = False
 
     def ceil(self) -> Self:
@@ -67,7 +63,7 @@ class _Rounding(Module, typename=""):
         return self
 
 
-class SpatialMaxPooling(IndexedPooling, _Rounding):
+class SpatialMaxPooling(IndexedPooling, Rounding):
     """The largest element of each window of kH x kW."""
 
     padW: Any = 0
@@ -77,7 +73,7 @@ class SpatialMaxPooling(IndexedPooling, _Rounding):
 
     def __init__(self, kW: Any, kH: Any, dW: Any = None, dH: Any = None, padW: Any = 0, padH: Any = 0) -> None:
         super().__init__()
-        self.kW, self.kH, self.dW, self.dH = kW, kH, given(dW, kW), given(dH, kH)
+        self.kW, self.kH, self.dW, self.dH = kW, kH, or_else(dW, kW), or_else(dH, kH)
         self.padW, self.padH = padW or 0, padH or 0
         self.ceil_mode = False
         self.indices = torch.LongTensor()
@@ -120,7 +116,7 @@ class SpatialDilatedMaxPooling(SpatialMaxPooling):
         dilationH: Any = 1,
     ) -> None:
         super().__init__(kW, kH, dW, dH, padW, padH)
-        self.dilationW, self.dilationH = given(dilationW, 1), given(dilationH, 1)
+        self.dilationW, self.dilationH = or_else(dilationW, 1), or_else(dilationH, 1)
 
     def _dilation(self) -> tuple[Any, ...]:
         return self.dilationW, self.dilationH
@@ -129,7 +125,7 @@ class SpatialDilatedMaxPooling(SpatialMaxPooling):
         return _window_text(self, "WH", "dilation")
 
 
-class VolumetricMaxPooling(IndexedPooling, _Rounding):
+class VolumetricMaxPooling(IndexedPooling, Rounding):
     """The largest element of each window of kT x kH x kW."""
 
     _version = 2
@@ -154,7 +150,7 @@ class VolumetricMaxPooling(IndexedPooling, _Rounding):
     ) -> None:
         super().__init__()
         self.kT, self.kW, self.kH = kT, kW, kH
-        self.dT, self.dW, self.dH = given(dT, kT), given(dW, kW), given(dH, kH)
+        self.dT, self.dW, self.dH = or_else(dT, kT), or_else(dW, kW), or_else(dH, kH)
         self.padT, self.padW, self.padH = padT or 0, padW or 0, padH or 0
         self.ceil_mode = False
         self.indices = torch.LongTensor()
@@ -201,7 +197,11 @@ class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
         dilationH: Any = 1,
     ) -> None:
         super().__init__(kT, kW, kH, dT, dW, dH, padT, padW, padH)
-        self.dilationT, self.dilationW, self.dilationH = given(dilationT, 1), given(dilationW, 1), given(dilationH, 1)
+        self.dilationT, self.dilationW, self.dilationH = (
+            or_else(dilationT, 1),
+            or_else(dilationW, 1),
+            or_else(dilationH, 1),
+        )
 
     def _dilation(self) -> tuple[Any, ...]:
         return self.dilationT, self.dilationW, self.dilationH
@@ -210,7 +210,7 @@ class VolumetricDilatedMaxPooling(VolumetricMaxPooling):
         return _window_text(self, "TWH", "dilation")
 
 
-class SpatialAveragePooling(_Rounding):
+class SpatialAveragePooling(Rounding):
     """The mean of each window of kH x kW. Unlike max pooling's, the stride is 1 unless it is given."""
 
     padW: Any = 0
@@ -221,7 +221,7 @@ class SpatialAveragePooling(_Rounding):
 
     def __init__(self, kW: Any, kH: Any, dW: Any = 1, dH: Any = 1, padW: Any = 0, padH: Any = 0) -> None:
         super().__init__()
-        self.kW, self.kH, self.dW, self.dH = kW, kH, given(dW, 1), given(dH, 1)
+        self.kW, self.kH, self.dW, self.dH = kW, kH, or_else(dW, 1), or_else(dH, 1)
         self.padW, self.padH = padW or 0, padH or 0
         self.ceil_mode, self.count_include_pad, self.divide = False, True, True
 
@@ -262,7 +262,7 @@ class VolumetricAveragePooling(Pooling):
     def __init__(self, kT: Any, kW: Any, kH: Any, dT: Any = None, dW: Any = None, dH: Any = None) -> None:
         super().__init__()
         self.kT, self.kW, self.kH = kT, kW, kH
-        self.dT, self.dW, self.dH = given(dT, kT), given(dW, kW), given(dH, kH)
+        self.dT, self.dW, self.dH = or_else(dT, kT), or_else(dW, kW), or_else(dH, kH)
 
     def _settings(self) -> tuple[Any, ...]:
         return self.kT, self.kW, self.kH, self.dT, self.dW, self.dH, 0, 0, 0, False, True
@@ -285,7 +285,7 @@ class TemporalMaxPooling(IndexedPooling):
 
     def __init__(self, kW: Any, dW: Any = None) -> None:
         super().__init__()
-        self.kW, self.dW = kW, given(dW, kW)
+        self.kW, self.dW = kW, or_else(dW, kW)
 
     def updateOutput(self, input: Any) -> Any:
         THNN.TemporalMaxPooling_updateOutput(input, self.output, self._indices_for(input), self.kW, self.dW)

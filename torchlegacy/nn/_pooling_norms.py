@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from torchlegacy import THNN, nn, torch
-from torchlegacy.nn._checks import refusal
+from torchlegacy.nn._checks import or_else, refusal
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._pooling import SpatialAveragePooling, given
+from torchlegacy.nn._pooling import SpatialAveragePooling
 
 
 class _SubSampling(Module, typename=""):
@@ -21,7 +21,7 @@ class _SubSampling(Module, typename=""):
         self.reset()
 
     def reset(self, stdv: Any = None) -> None:
-        window = self.kW * given(self["kH"], 1)
+        window = self.kW * or_else(self["kH"], 1)
         if not window > 0:
             raise refusal(self, f"expected a positive kernel, got one of {window} elements")
         bound = 1 / math.sqrt(window) if stdv is None else stdv * math.sqrt(3)
@@ -35,7 +35,7 @@ class SpatialSubSampling(_SubSampling):
 
     def __init__(self, nInputPlane: Any, kW: Any, kH: Any, dW: Any = 1, dH: Any = 1) -> None:
         super().__init__()
-        self.nInputPlane, self.kW, self.kH, self.dW, self.dH = nInputPlane, kW, kH, given(dW, 1), given(dH, 1)
+        self.nInputPlane, self.kW, self.kH, self.dW, self.dH = nInputPlane, kW, kH, or_else(dW, 1), or_else(dH, 1)
         self._make_parameters(nInputPlane)
 
     def _window(self) -> tuple[Any, Any, Any, Any]:
@@ -52,7 +52,7 @@ class SpatialSubSampling(_SubSampling):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         THNN.SpatialSubSampling_accGradParameters(
-            input, gradOutput, self.gradWeight, self.gradBias, *self._window(), given(scale, 1)
+            input, gradOutput, self.gradWeight, self.gradBias, *self._window(), or_else(scale, 1)
         )
 
 
@@ -61,7 +61,7 @@ class TemporalSubSampling(_SubSampling):
 
     def __init__(self, inputFrameSize: Any, kW: Any, dW: Any = 1) -> None:
         super().__init__()
-        self.inputFrameSize, self.kW, self.dW = inputFrameSize, kW, given(dW, 1)
+        self.inputFrameSize, self.kW, self.dW = inputFrameSize, kW, or_else(dW, 1)
         self._make_parameters(inputFrameSize)
 
     def updateOutput(self, input: Any) -> Any:
@@ -77,7 +77,7 @@ class TemporalSubSampling(_SubSampling):
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         THNN.TemporalSubSampling_accGradParameters(
-            input, gradOutput, self.gradWeight, self.gradBias, self.kW, self.dW, given(scale, 1)
+            input, gradOutput, self.gradWeight, self.gradBias, self.kW, self.dW, or_else(scale, 1)
         )
 
 
@@ -86,7 +86,7 @@ class SpatialLPPooling(Sequential):
 
     def __init__(self, nInputPlane: Any, pnorm: Any, kW: Any, kH: Any, dW: Any = None, dH: Any = None) -> None:
         super().__init__()
-        self.kW, self.kH, self.dW, self.dH = kW, kH, given(dW, kW), given(dH, kH)
+        self.kW, self.kH, self.dW, self.dH = kW, kH, or_else(dW, kW), or_else(dH, kH)
         self.add(nn.Square() if pnorm == 2 else nn.Power(pnorm))
         self.add(SpatialAveragePooling(kW, kH, self.dW, self.dH)).add(nn.MulConstant(kW * kH))
         self.add(nn.Sqrt() if pnorm == 2 else nn.Power(1 / pnorm))

@@ -8,10 +8,10 @@ from torchlegacy import torch
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._buffers import gradient_slots
+from torchlegacy.nn._checks import as_items, as_tensor, describe, pair_of, refusal
 from torchlegacy.nn._criterion import Criterion
 from torchlegacy.nn._losses import signs_for
-from torchlegacy.nn._plumbing import gradient_slots, pair_of
 from torchlegacy.THNN._losses import total_loss
 
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import describe, refusal
+from torchlegacy.nn._buffers import assign, buffer_for, dense, zeros_like
+from torchlegacy.nn._checks import as_gradient, axis_of, describe, refusal, typed
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._linear import Linear
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import assign, axis_of, buffer_for, check_count, dense, typed, zeros_like
 from torchlegacy.nn._reshaping import View
 from torchlegacy.TH._elementwise import div
 from torchlegacy.TH._indexing import scatter
@@ -30,7 +30,7 @@ class Reduction(Module, typename=""):
 
     def _unreduced(self, input: Any, gradOutput: Any, axis: int) -> Any:
         """The gradient with the input's sizes, but for a 1 in the reduced dimension."""
-        check_count(self, gradOutput, input._count // input._shape[axis])
+        as_gradient(self, gradOutput, input._count // input._shape[axis])
         return views.view(dense(self, gradOutput, "_gradOutput"), with_size(input._shape, axis, 1))
 
 

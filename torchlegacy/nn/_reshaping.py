@@ -10,9 +10,9 @@ from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn import utils
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import dense
+from torchlegacy.nn._checks import as_gradient, as_tensor, axis_of, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import axis_of, check_count, dense, typed
 from torchlegacy.TH._pointwise import contiguous
 from torchlegacy.TH._reductions import sum_along
 
@@ -185,7 +185,7 @@ class Replicate(Module):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         repeated, axis = self._repeated(input)
-        gradient = check_count(self, typed(self, gradOutput, self.gradInput), repeated._count)
+        gradient = as_gradient(self, typed(self, gradOutput, self.gradInput), repeated._count)
         if not views.same_size(gradient, repeated):
             gradient = views.view(contiguous(gradient), repeated._shape)
         sum_along(views.unsqueeze(views.resize_as(self.gradInput, input), axis), gradient, axis)

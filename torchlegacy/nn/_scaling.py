@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from torchlegacy import torch
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import assign, buffer_for
+from torchlegacy.nn._checks import as_gradient, as_tensor, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import assign, buffer_for, check_count, typed
 from torchlegacy.TH._blas import dot
 from torchlegacy.TH._elementwise import addcmul, cadd, cmul, mul, plus
 from torchlegacy.TH._pointwise import contiguous
@@ -63,13 +63,13 @@ class Shifting(Spreading, typename=""):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is not None:
-            check_count(self, gradOutput, as_tensor(self, input)._count)
+            as_gradient(self, gradOutput, as_tensor(self, input)._count)
             assign(self.gradInput, typed(self, gradOutput, self.gradInput))
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         spread = self._spread(self.bias, input)
-        self._gather(self.gradBias, scale, check_count(self, gradOutput, input._count), spread)
+        self._gather(self.gradBias, scale, as_gradient(self, gradOutput, input._count), spread)
 
 
 class Add(Shifting):
@@ -147,12 +147,12 @@ class CMul(Spreading):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is not None:
             spread = self._spread(self.weight, input)
-            views.resize_as(cmul(self.gradInput, check_count(self, gradOutput, input._count), spread), input)
+            views.resize_as(cmul(self.gradInput, as_gradient(self, gradOutput, input._count), spread), input)
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         spread = self._spread(self.weight, input)
-        check_count(self, gradOutput, input._count)
+        as_gradient(self, gradOutput, input._count)
         if spread is self.weight:
             addcmul(self.gradWeight, self.gradWeight, 1 if scale is None else scale, input, gradOutput)
         else:
@@ -178,10 +178,10 @@ class Mul(Module):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is not None:
-            check_count(self, gradOutput, as_tensor(self, input)._count)
+            as_gradient(self, gradOutput, as_tensor(self, input)._count)
             views.resize_as(mul(self.gradInput, gradOutput, self.weight[1]), input)
         return self.gradInput
 
     def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
-        check_count(self, typed(self, gradOutput, self.weight), typed(self, input, self.weight)._count)
+        as_gradient(self, typed(self, gradOutput, self.weight), typed(self, input, self.weight)._count)
         self.gradWeight[1] += (1 if scale is None else scale) * dot(input, gradOutput)

@@ -9,9 +9,9 @@ from torchlegacy import torch
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._buffers import assign, buffer_for, record_shape, zeros_like
+from torchlegacy.nn._checks import as_gradient, as_items, as_tensor, axis_of, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import assign, axis_of, buffer_for, check_count, record_shape, typed, zeros_like
 from torchlegacy.TH._pointwise import copy, fill
 from torchlegacy.TH._results import with_size
 
@@ -132,7 +132,7 @@ class Padding(Module):
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         axis, start, width = self._gap(typed(self, input, self.gradInput))
-        check_count(self, gradOutput, input._count + input._count // input._shape[axis] * width)
+        as_gradient(self, gradOutput, input._count + input._count // input._shape[axis] * width)
         for target, source in self._sides(views.resize_as(self.gradInput, input), gradOutput, axis, start, width):
             copy(target, source)
         return self.gradInput

@@ -10,10 +10,9 @@ from torchlegacy._base.errors import TorchIndexError
 from torchlegacy._base.table import Table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
+from torchlegacy.nn._checks import as_gradient, as_items, as_tensor, describe, refusal, tensors_of, typed
 from torchlegacy.nn._devices import as_indices
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import check_count, tensors_of, typed
 from torchlegacy.nn._scaling import uniform_bound
 from torchlegacy.THNN._sparse import Entries, descend, normalise_values, sparse_output, sparse_weight_gradient
 
@@ -54,7 +53,7 @@ class SparseLayer(Module, typename=""):
         return features
 
     def _gradient_rows(self, gradOutput: Any, batch_size: int) -> Any:
-        check_count(self, typed(self, gradOutput, self.weight), batch_size * self.bias.nElement())
+        as_gradient(self, typed(self, gradOutput, self.weight), batch_size * self.bias.nElement())
         return gradOutput.contiguous().view(batch_size, -1)
 
 

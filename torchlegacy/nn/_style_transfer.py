@@ -9,7 +9,7 @@ from torchlegacy import THNN, torch
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._batch_norm import SpatialBatchNormalization
-from torchlegacy.nn._borders import _Border, _SpatialBorder
+from torchlegacy.nn._borders import Border, SpatialBorder
 from torchlegacy.nn._checks import as_flag, as_number, as_tensor, check_like, describe, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.TH._pointwise import contiguous
@@ -82,7 +82,7 @@ class InstanceNormalization(Module):
         return super().clearState()
 
 
-class ShaveImage(_Border):
+class ShaveImage(Border):
     """Cuts `size` pixels off each side of each plane."""
 
     _forward, _backward = THNN.SpatialZeroPadding_updateOutput, THNN.SpatialZeroPadding_updateGradInput
@@ -127,7 +127,7 @@ class TotalVariation(Module):
         return self.gradInput
 
 
-class SpatialCircularPadding(_SpatialBorder):
+class SpatialCircularPadding(SpatialBorder):
     """Surrounds each plane with its opposite sides, as if it were a tile."""
 
     def _padded_shape(self, input: Any) -> tuple[int, ...]:

@@ -7,19 +7,9 @@ from typing import Any, ClassVar
 from torchlegacy import torch
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import assign, buffer_for, gradient_slots, set_items, slots_like
+from torchlegacy.nn._checks import as_tensor, describe, entries_of, pair_of, refusal, tensors_of, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import (
-    assign,
-    buffer_for,
-    entries_of,
-    gradient_slots,
-    pair_of,
-    set_items,
-    slots_like,
-    tensors_of,
-    typed,
-)
 from torchlegacy.TH._elementwise import cdiv, cmax, cmin, cmul, comparison, minus, neg, plus
 from torchlegacy.TH._indexing import masked_fill
 from torchlegacy.TH._pointwise import Pointwise, copy, fill

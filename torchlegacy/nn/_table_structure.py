@@ -10,25 +10,21 @@ from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_items, describe, refusal
-from torchlegacy.nn._module import Module
-from torchlegacy.nn._passing import Borrower
-from torchlegacy.nn._plumbing import (
+from torchlegacy.nn._buffers import (
     assign,
-    axis_of,
     buffer_for,
     cut,
-    entries_of,
     gradient_slots,
     join,
     mirror,
     prune,
     record_shape,
     set_items,
-    tensors_of,
-    typed,
     zeros_like,
 )
+from torchlegacy.nn._checks import as_items, axis_of, describe, entries_of, refusal, tensors_of, typed
+from torchlegacy.nn._module import Module
+from torchlegacy.nn._passing import Borrower
 from torchlegacy.nn._table_arithmetic import TableLayer
 from torchlegacy.TH._elementwise import plus
 from torchlegacy.TH._pointwise import copy

@@ -9,10 +9,10 @@ from typing import Any
 from torchlegacy import torch
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
-from torchlegacy.nn._checks import as_tensor, describe, refusal
+from torchlegacy.nn._buffers import zeros_like
+from torchlegacy.nn._checks import as_gradient, as_tensor, describe, refusal, typed
 from torchlegacy.nn._linear import row_blocks
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import check_count, typed, zeros_like
 from torchlegacy.nn._scaling import uniform_bound
 from torchlegacy.TH._blas import match
 
@@ -36,7 +36,7 @@ class Comparing(Module, typename=""):
         return _as_rows(input)
 
     def _gradient_rows(self, gradOutput: Any, samples: Any, outputs: int) -> Any:
-        check_count(self, typed(self, gradOutput, self.weight), len(samples) * outputs)
+        as_gradient(self, typed(self, gradOutput, self.weight), len(samples) * outputs)
         return gradOutput.contiguous().view(-1, outputs)
 
 

@@ -11,11 +11,11 @@ from torchlegacy._base.objects import fields
 from torchlegacy._base.table import Table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import to_integer
+from torchlegacy.nn._buffers import zeros_like
 from torchlegacy.nn._checks import check_forward, refusal
 from torchlegacy.nn._decorators import Decorator
 from torchlegacy.nn._linear import Linear
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._plumbing import zeros_like
 from torchlegacy.nn._scaling import uniform_bound
 
 

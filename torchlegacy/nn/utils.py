@@ -11,10 +11,11 @@ from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import KINDS, kind_named, required_kind
-from torchlegacy._kernels.elements import to_integer
+from torchlegacy._kernels.classes import KINDS, required_kind
+from torchlegacy._kernels.elements import Kind, to_integer
 from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy.nn._buffers import prune
 from torchlegacy.TH._pointwise import clone
 
 __all__ = [
@@ -32,13 +33,12 @@ __all__ = [
 @guarded
 def recursiveType(value: Any, type: str, tensorCache: Any = None) -> Any:
     """Converts the tensors in a table or a module, in place. Those that shared a storage still do."""
-    if kind_named(type) is None:
-        raise TorchTypeError(f"{type!r:.60} is not a tensor type; expected a name like 'torch.FloatTensor'")
+    kind = required_kind(type, error=TorchTypeError)
     cache = Table() if tensorCache is None else tensorCache
     if isinstance(cache, dict):
         cache = cache.setdefault("converted", Table())
     if isinstance(value, TensorBase):
-        return _convert(value, type, cache)
+        return _convert(value, kind, cache)
     if isinstance(value, Table):
         # A table may hold itself, and a graph's do.
         if cache[value] is None:
@@ -58,8 +58,7 @@ def recursiveType(value: Any, type: str, tensorCache: Any = None) -> Any:
     return value
 
 
-def _convert(x: Any, name: str, cache: Table) -> Any:
-    kind = required_kind(name)
+def _convert(x: Any, kind: Kind, cache: Table) -> Any:
     if x._kind is kind:
         return x
     if cache[x] is None:
@@ -113,11 +112,7 @@ def _pair_up(target: Any, source: Any, combine: Callable[[Any, Any], Any], prune
     target, source = as_table(target) if is_table(target) else Table(target), as_table(source)
     for key, item in pairs(source):
         target[key] = _pair_up(target[key], item, combine, prunes)
-    if prunes:
-        for key, _ in pairs(target):
-            if source[key] is None:
-                target[key] = None
-    return target
+    return prune(target, source) if prunes else target
 
 
 def _resized(target: Any, source: Any) -> Any:

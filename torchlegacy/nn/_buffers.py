@@ -1,75 +1,19 @@
-"""What the shape, table and container layers share: finding a dimension, and filling their buffers."""
+"""Filling the tensors and tables that a module keeps from one pass to the next."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torchlegacy._base.errors import TorchIndexError, TorchTypeError
 from torchlegacy._base.table import Table, as_table, is_table, pairs
 from torchlegacy._kernels import views
-from torchlegacy._kernels.classes import kind_named
-from torchlegacy._kernels.elements import Kind, to_integer
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal
-from torchlegacy.nn._component import Component
-from torchlegacy.nn._module import Module
+from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.TH._pointwise import copy, fill
 
-
-def axis_of(module: Module, x: Any, dimension: Any, sample_dims: Any = None) -> int:
-    """The dimension of x, from 0. A negative one counts from the end; any other skips a batch's first."""
-    ndim, given = as_tensor(module, x)._ndim, to_integer(dimension)
-    axis = ndim + given if given < 0 else given if ndim - 1 == sample_dims else given - 1
-    if not 0 <= axis < ndim:
-        hint = "" if given else " (dimensions count from 1)"
-        raise TorchIndexError(f"{describe(x)} has no dimension {given}{hint}", function=module._typename)
-    return axis
-
-
-def typed(module: Component, x: Any, buffer: Any) -> Any:
-    """x, if it is a tensor of the type of one of the module's buffers."""
-    if type(x) is type(buffer) and isinstance(x, TensorBase):
-        return x
-    if not isinstance(buffer, TensorBase):
-        raise refusal(module, f"needs a tensor to write to, but its output or gradInput is {describe(buffer)}")
-    if as_tensor(module, x)._kind is not buffer._kind:
-        raise TorchTypeError(f"expected a {buffer._kind.label}Tensor, got {describe(x)}", function=module._typename)
-    return x
-
-
-def tensor_kind(module: Module, name: Any) -> Kind:
-    kind = kind_named(name)
-    if kind is None:
-        raise refusal(module, f"{name!r} is not a tensor type; expected a name like 'torch.FloatTensor'")
-    return kind
-
-
-def tensors_of(module: Module, value: Any, at_least: int = 1) -> list[Any]:
-    """The items of a table of tensors."""
-    items = list(as_items(module, value, at_least))
-    for item in items:
-        if not isinstance(item, TensorBase):
-            raise TorchTypeError(f"expected a table of tensors, got {describe(value)}", function=module._typename)
-    return items
-
-
-def entries_of(module: Component, value: Any, count: int) -> list[Any]:
-    """value[1] to value[count]. Where Torch7 only indexes its argument, a tensor serves as the table of its slices."""
-    if isinstance(value, TensorBase) and value._ndim > 1 and value._shape[0] >= count:
-        return [views.select(value, 0, position) for position in range(count)]
-    return list(as_items(module, value, count))[:count]
-
-
-def pair_of(module: Component, value: Any, *dims: int) -> tuple[Any, Any]:
-    first, second = entries_of(module, value, 2)
-    return as_tensor(module, first, *dims), as_tensor(module, second)
-
-
-def check_count(module: Module, gradOutput: Any, count: int) -> Any:
-    if as_tensor(module, gradOutput)._count != count:
-        raise refusal(module, f"expected a gradient of {count} elements, got {describe(gradOutput)}")
-    return gradOutput
+if TYPE_CHECKING:
+    from torchlegacy.nn._component import Component
+    from torchlegacy.nn._module import Module
 
 
 def assign(target: Any, x: Any) -> Any:
