@@ -11,6 +11,7 @@ from torchlegacy._base.table import Table, is_table
 from torchlegacy.nn._checks import as_items, as_tensor, or_else, refusal
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._upgrades import split_padding
+from torchlegacy.nn._weights import bias_note, draw_uniform
 
 
 class Convolution(Module, typename=""):
@@ -43,10 +44,7 @@ class Convolution(Module, typename=""):
         self.reset()
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = 1 / math.sqrt(self._fan_in()) if stdv is None else stdv * math.sqrt(3)
-        self.weight.uniform(-bound, bound)
-        if self.bias is not None:
-            self.bias.uniform(-bound, bound)
+        draw_uniform(stdv, self._fan_in(), self.weight, self.bias)
 
     def noBias(self) -> Self:
         self.bias = self.gradBias = None
@@ -119,7 +117,7 @@ class PlaneConvolution(Convolution, typename=""):
         return [self._joined("k", "x"), *[self._joined("d")] * strided, *[self._joined("pad")] * padded]
 
     def _note(self) -> str:
-        return " without bias" if self.bias is None else ""
+        return bias_note(self)
 
     def __str__(self) -> str:
         planes = f"{int(self.nInputPlane)} -> {int(self.nOutputPlane)}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from torchlegacy.nn._checks import or_else
 from torchlegacy.nn._convolution import Convolution
+from torchlegacy.nn._weights import bias_note
 
 
 class TemporalConvolution(Convolution):
@@ -55,5 +56,4 @@ class TemporalRowConvolution(Convolution):
 
     def __str__(self) -> str:
         sizes = [self.inputFrameSize, self.kW, *[self.dW] * (self.dW != 1), *[self.padW] * bool(self.padW)]
-        note = " without bias" if self.bias is None else ""
-        return f"{self._typename}({', '.join([str(int(size)) for size in sizes])}){note}"
+        return f"{self._typename}({', '.join([str(int(size)) for size in sizes])}){bias_note(self)}"

@@ -12,7 +12,7 @@ from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._buffers import gradient_slots
 from torchlegacy.nn._checks import as_items, as_tensor, describe, refusal, typed
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._scaling import uniform_bound
+from torchlegacy.nn._weights import bias_note, draw_uniform
 
 BLOCK_ELEMENTS = 2**19
 
@@ -22,13 +22,6 @@ def row_blocks(rows: int, width: int) -> Iterator[list[int]]:
     height = max(1, BLOCK_ELEMENTS // width)
     for first in range(1, rows + 1, height):
         yield [first, min(first + height - 1, rows)]
-
-
-def _draw(module: Module, stdv: Any) -> None:
-    bound = uniform_bound(stdv, module.weight.size(2))
-    module.weight.uniform(-bound, bound)
-    if module.bias is not None:
-        module.bias.uniform(-bound, bound)
 
 
 class Linear(Module):
@@ -51,7 +44,7 @@ class Linear(Module):
         return self
 
     def reset(self, stdv: Any = None) -> Self:
-        _draw(self, stdv)
+        draw_uniform(stdv, self.weight.size(2), self.weight, self.bias)
         return self
 
     def updateAddBuffer(self, input: Any) -> None:
@@ -77,7 +70,7 @@ class Linear(Module):
 
     def __str__(self) -> str:
         sizes = f"({self.weight.size(2)} -> {self.weight.size(1)})"
-        return self._typename + sizes + (" without bias" if self.bias is None else "")
+        return self._typename + sizes + bias_note(self)
 
 
 class Bilinear(Module):
@@ -97,7 +90,7 @@ class Bilinear(Module):
         self.reset()
 
     def reset(self, stdv: Any = None) -> Self:
-        _draw(self, stdv)
+        draw_uniform(stdv, self.weight.size(2), self.weight, self.bias)
         return self
 
     def _pair(self, input: Any) -> list[Any]:
@@ -156,7 +149,7 @@ class Bilinear(Module):
 
     def __str__(self) -> str:
         outputs, first, second = self.weight._shape
-        return f"{self._typename}({first}x{second} -> {outputs}) " + (" without bias" if self.bias is None else "")
+        return f"{self._typename}({first}x{second} -> {outputs}) " + bias_note(self)
 
 
 def _outer_products(x: Any, y: Any) -> Any:

@@ -14,6 +14,7 @@ from torchlegacy.nn._lookup import LookupTable
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._pairs import MM
 from torchlegacy.nn._passing import Identity
+from torchlegacy.nn._weights import bias_note
 
 
 class PartialLinear(Module):
@@ -76,4 +77,4 @@ class PartialLinear(Module):
 
     def __str__(self) -> str:
         sizes = f"({int(self.inputsize)} -> {int(self.outputsize)})"
-        return self._typename + sizes + (" without bias" if self.bias is None else "")
+        return self._typename + sizes + bias_note(self)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from torchlegacy import THNN, nn, torch
@@ -10,6 +9,7 @@ from torchlegacy.nn._checks import or_else, refusal
 from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._pooling import SpatialAveragePooling
+from torchlegacy.nn._weights import draw_uniform
 
 
 class _SubSampling(Module, typename=""):
@@ -24,10 +24,7 @@ class _SubSampling(Module, typename=""):
         window = self.kW * or_else(self["kH"], 1)
         if not window > 0:
             raise refusal(self, f"expected a positive kernel, got one of {window} elements")
-        bound = 1 / math.sqrt(window) if stdv is None else stdv * math.sqrt(3)
-        self.weight.uniform(-bound, bound)
-        if self.bias is not None:
-            self.bias.uniform(-bound, bound)
+        draw_uniform(stdv, window, self.weight, self.bias)
 
 
 class SpatialSubSampling(_SubSampling):

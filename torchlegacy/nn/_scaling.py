@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, Self
 
 from torchlegacy import torch
@@ -10,15 +9,11 @@ from torchlegacy._kernels import views
 from torchlegacy.nn._buffers import assign, buffer_for
 from torchlegacy.nn._checks import as_gradient, as_tensor, describe, refusal, typed
 from torchlegacy.nn._module import Module
+from torchlegacy.nn._weights import draw_uniform
 from torchlegacy.TH._blas import dot
 from torchlegacy.TH._elementwise import addcmul, cadd, cmul, mul, plus
 from torchlegacy.TH._pointwise import contiguous
 from torchlegacy.TH._reductions import sum_along
-
-
-def uniform_bound(stdv: Any, fan_in: int) -> float:
-    """The limit of uniform draws with this standard deviation; by default, one that suits the number of inputs."""
-    return 1 / math.sqrt(fan_in or 1) if stdv is None else float(stdv * math.sqrt(3))
 
 
 class Spreading(Module, typename=""):
@@ -85,8 +80,7 @@ class Add(Shifting):
         self._make_bias(1 if scalar else inputSize)
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = uniform_bound(stdv, self.bias.size(1))
-        self.bias.uniform(-bound, bound)
+        draw_uniform(stdv, self.bias.size(1), self.bias)
 
     def _expands(self, parameter: Any, input: Any) -> bool:
         return False
@@ -111,8 +105,7 @@ class CAdd(Shifting):
         self.output.resize(self.size).zero()
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = uniform_bound(stdv, self.bias.nElement())
-        self.bias.uniform(-bound, bound)
+        draw_uniform(stdv, self.bias.nElement(), self.bias)
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         self.gradInput = self.gradInput or self.bias.new()
@@ -138,8 +131,7 @@ class CMul(Spreading):
         self.reset()
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = uniform_bound(stdv, self.weight.nElement())
-        self.weight.uniform(-bound, bound)
+        draw_uniform(stdv, self.weight.nElement(), self.weight)
 
     def updateOutput(self, input: Any) -> Any:
         return cmul(self.output, input, self._spread(self.weight, input))
@@ -170,8 +162,7 @@ class Mul(Module):
         self.reset()
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = uniform_bound(stdv, self.weight.size(1))
-        self.weight.uniform(-bound, bound)
+        draw_uniform(stdv, self.weight.size(1), self.weight)
 
     def updateOutput(self, input: Any) -> Any:
         return mul(self.output, typed(self, input, self.weight), self.weight[1])

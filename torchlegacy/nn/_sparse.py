@@ -13,7 +13,7 @@ from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn._checks import as_gradient, as_items, as_tensor, describe, refusal, tensors_of, typed
 from torchlegacy.nn._devices import as_indices
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._scaling import uniform_bound
+from torchlegacy.nn._weights import uniform_bound
 from torchlegacy.THNN._sparse import Entries, descend, normalise_values, sparse_output, sparse_weight_gradient
 
 # The values of SparseLinear's `sparseUpdate`: how many inputs its gradients hold.

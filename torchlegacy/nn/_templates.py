@@ -13,7 +13,7 @@ from torchlegacy.nn._buffers import zeros_like
 from torchlegacy.nn._checks import as_gradient, as_tensor, describe, refusal, typed
 from torchlegacy.nn._linear import row_blocks
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._scaling import uniform_bound
+from torchlegacy.nn._weights import draw_uniform
 from torchlegacy.TH._blas import match
 
 
@@ -27,8 +27,7 @@ class Comparing(Module, typename=""):
         self.weight, self.gradWeight = torch.Tensor(*weight_sizes), torch.zeros(*weight_sizes)
 
     def reset(self, stdv: Any = None) -> Any:
-        bound = uniform_bound(stdv, self.weight.size(1))
-        self.weight.uniform(-bound, bound)
+        draw_uniform(stdv, self.weight.size(1), self.weight)
 
     def _samples(self, input: Any, features: int) -> Any:
         if typed(self, as_tensor(self, input, 1, 2), self.weight)._shape[-1] != features:

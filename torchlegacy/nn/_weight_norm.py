@@ -16,7 +16,7 @@ from torchlegacy.nn._checks import check_forward, refusal
 from torchlegacy.nn._decorators import Decorator
 from torchlegacy.nn._linear import Linear
 from torchlegacy.nn._module import Module
-from torchlegacy.nn._scaling import uniform_bound
+from torchlegacy.nn._weights import bias_note, uniform_bound
 
 
 def _by_row(column: Any, matrix: Any) -> Any:
@@ -114,7 +114,7 @@ class LinearWeightNorm(Linear):
 
     def __str__(self) -> str:
         sizes = f"({self.v.size(2)} -> {self.v.size(1)})"
-        return self._typename + sizes + (" without bias" if self.bias is None else "")
+        return self._typename + sizes + bias_note(self)
 
 
 class WeightNorm(Decorator):

@@ -1,0 +1,23 @@
+"""What the layers with a weight and a bias share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+
+def uniform_bound(stdv: Any, fan_in: float) -> float:
+    """The limit of uniform draws with this standard deviation; by default, one that suits the number of inputs."""
+    return 1 / math.sqrt(fan_in or 1) if stdv is None else float(stdv * math.sqrt(3))
+
+
+def draw_uniform(stdv: Any, fan_in: float, *parameters: Any) -> None:
+    """Draws these in turn, but for any that is None."""
+    bound = uniform_bound(stdv, fan_in)
+    for parameter in parameters:
+        if parameter is not None:
+            parameter.uniform(-bound, bound)
+
+
+def bias_note(module: Any) -> str:
+    return " without bias" if module.bias is None else ""
