@@ -6,8 +6,9 @@ import struct
 
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.signatures import FLOAT_TYPES, Form
-from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.TH._declare import declare
+from torchlegacy.TH._matrices import check_matrix
 from torchlegacy.TH._reductions import max_all, min_all
 from torchlegacy.TH._results import prepare
 
@@ -39,8 +40,7 @@ def histogram(result: TensorBase, x: TensorBase, bins: int, low: float, high: fl
 
 def row_histograms(result: TensorBase, x: TensorBase, bins: int, low: float, high: float) -> None:
     _check_bins(bins)
-    if x._ndim != 2:
-        raise TorchValueError(f"expected a matrix, got a tensor of size {size_text(x)}")
+    check_matrix(x)
     limits = _limits(x, low, high)
     x._kind.kernels.histograms.row_histograms(result, *prepare(result, (len(x), bins), x), *limits)
 

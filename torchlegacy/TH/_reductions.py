@@ -81,14 +81,12 @@ def pick_along(
 
 
 sum_all = Total("folds.sum_of_values").of
+product_all = Total("folds.product_of_values").of
+_largest, _smallest = Total("folds.max_of_values").of, Total("folds.min_of_values").of
 
 
 def sum_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True) -> None:
     reduce_along("sum_of_values", result, x, dim, keepdim)
-
-
-def product_all(x: TensorBase) -> Any:
-    return fold_of(x, "product_of_values").whole(x)
 
 
 def product_along(result: TensorBase, x: TensorBase, dim: int, keepdim: bool = True) -> None:
@@ -125,12 +123,12 @@ def variance_along(
 
 def max_all(x: TensorBase) -> Any:
     check_not_empty(x)
-    return fold_of(x, "max_of_values").whole(x)
+    return _largest(x)
 
 
 def min_all(x: TensorBase) -> Any:
     check_not_empty(x)
-    return fold_of(x, "min_of_values").whole(x)
+    return _smallest(x)
 
 
 def extremum_along(

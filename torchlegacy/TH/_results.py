@@ -8,7 +8,7 @@ from typing import TypeVar
 from torchlegacy._kernels import views
 from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.TH._pointwise import clone
+from torchlegacy.TH._pointwise import clone, copy
 
 T = TypeVar("T", bound=TensorBase)
 
@@ -23,6 +23,16 @@ def prepare(result: TensorBase, shape: Sequence[int], *inputs: T) -> tuple[T, ..
 def apart_from(result: TensorBase, x: T) -> T:
     """x, or a copy of it if writing the result could change it. For kernels that index memory by themselves."""
     return clone(x) if overlap(result, x) else x
+
+
+def dense_target(result: TensorBase, shape: Sequence[int]) -> TensorBase:
+    """Where a kernel writes: the resized result, or a stand-in if it has other strides, which `deliver` copies."""
+    return result if views.resize(result, shape)._contiguous else views.empty(result._kind, shape)
+
+
+def deliver(result: TensorBase, written: TensorBase) -> None:
+    if written is not result:
+        copy(result, written)
 
 
 def with_size(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:

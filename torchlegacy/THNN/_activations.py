@@ -1,4 +1,4 @@
-"""Element-wise transfer functions."""
+"""Threshold and PReLU. The other transfer functions are in `_transfer`."""
 
 from __future__ import annotations
 

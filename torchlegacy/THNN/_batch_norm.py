@@ -7,6 +7,7 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._pointwise import clone, copy
+from torchlegacy.TH._results import deliver
 from torchlegacy.THNN._checks import check_shape
 from torchlegacy.THNN._declare import declare
 
@@ -50,8 +51,7 @@ def batch_norm_output(
     target = _writable(output, x)
     kernel = x._kind.kernels.batch_norm.forward
     kernel(target, _walkable(x), weight, bias, running_mean, running_var, *saved, training, momentum, eps)
-    if target is not output:
-        copy(output, target)
+    deliver(output, target)
 
 
 def batch_norm_gradients(

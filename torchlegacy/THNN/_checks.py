@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels.tensor import TensorBase, size_text
+from torchlegacy.THNN._shapes import shape_text
 
 
 def check_dims(name: str, x: TensorBase, *dims: int) -> None:
@@ -14,7 +15,7 @@ def check_dims(name: str, x: TensorBase, *dims: int) -> None:
 def check_shape(name: str, x: TensorBase, shape: tuple[int, ...]) -> None:
     if x._shape != shape:
         hint = "; call forward before backward" if name == "output" else ""
-        raise TorchValueError(f"expected size {'x'.join(map(str, shape))} for {name}, got {size_text(x)}{hint}")
+        raise TorchValueError(f"expected size {shape_text(shape)} for {name}, got {size_text(x)}{hint}")
 
 
 def check_count(name: str, x: TensorBase, count: int) -> None:

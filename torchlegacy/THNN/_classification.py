@@ -12,11 +12,12 @@ from torchlegacy.TH._reductions import max_all, min_all, sum_all
 from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._declare import declare
+from torchlegacy.THNN._shapes import as_batch
 
 
-def _as_batch(x: TensorBase) -> TensorBase:
+def _with_one_place(x: TensorBase) -> TensorBase:
     """Samples x classes x one place."""
-    return views.unsqueeze(x if x._ndim == 2 else views.unsqueeze(x, 0), 2)
+    return views.unsqueeze(as_batch(x, 2), 2)
 
 
 def _checked(
@@ -44,7 +45,7 @@ def likelihood_output(
 ) -> None:
     check_shape("the loss", output, (1,))
     labels, weights = _checked(x, labels, weights, total_weight)
-    loss, weight = x._kind.kernels.likelihood.totals(_as_batch(x), labels, weights, ignored)
+    loss, weight = x._kind.kernels.likelihood.totals(_with_one_place(x), labels, weights, ignored)
     output[1], total_weight[1] = loss / weight if averages and weight else loss, weight
 
 
@@ -59,14 +60,14 @@ def likelihood_input_gradient(
 ) -> None:
     labels, weights = _checked(x, labels, weights, total_weight)
     kernels, weight = x._kind.kernels.likelihood, total_weight[1]
-    kernels.totals(_as_batch(x), labels, weights, ignored)
+    kernels.totals(_with_one_place(x), labels, weights, ignored)
     if averages and x._ndim == 1:
         weights, divisor = None, 1
     else:
         weights, divisor = weights and apart_from(result, weights), weight if averages else 1
     fill(views.resize_as(result, x), 0)
     if weight > 0:
-        kernels.store_gradients(_as_batch(result), labels, weights, ignored, divisor)
+        kernels.store_gradients(_with_one_place(result), labels, weights, ignored, divisor)
 
 
 def _checked_pixels(
@@ -119,10 +120,6 @@ def check_labels(labels: TensorBase, lowest: int, classes: int) -> None:
             raise TorchIndexError(f"the label {label} is not from {lowest} to {classes}{hint}")
 
 
-def _as_rows(x: TensorBase) -> TensorBase:
-    return x if x._ndim == 2 else views.unsqueeze(x, 0)
-
-
 def _shortfalls(
     x: TensorBase,
     labels: TensorBase,
@@ -134,10 +131,10 @@ def _shortfalls(
     backward: bool,
 ) -> None:
     """The loss or the gradient of the margin criteria, given a row of labels for each sample."""
-    scores, kernel = _as_rows(views.alias(x)), x._kind.kernels.margins.shortfalls
+    scores, kernel = as_batch(views.alias(x), 2), x._kind.kernels.margins.shortfalls
     share = 1 / (scores._count if averages else scores._shape[1])
     if backward:
-        kernel(_as_rows(views.resize_as(result, x)), scores, labels, weights, power == 2, margin, share, True)
+        kernel(as_batch(views.resize_as(result, x), 2), scores, labels, weights, power == 2, margin, share, True)
     else:
         check_shape("the loss", result, (1,))
         losses = views.empty(x._kind, (scores._shape[0], 1))
@@ -175,7 +172,7 @@ def multi_label_margin(
     check_dims("input", x, 1, 2)
     check_shape("target", labels, x._shape)
     check_labels(labels, 0, x._shape[-1])
-    _shortfalls(x, _as_rows(labels), result, averages, 1, None, 1, backward)
+    _shortfalls(x, as_batch(labels, 2), result, averages, 1, None, 1, backward)
 
 
 _OPTIONS = "sizeAverage: flag, weights: Tensor?, total_weight, ignore_index: int"

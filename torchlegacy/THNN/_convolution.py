@@ -11,7 +11,8 @@ from typing import Any
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._checks import check_dims
-from torchlegacy.THNN._convolving import Shape, Sliding
+from torchlegacy.THNN._convolving import Sliding
+from torchlegacy.THNN._shapes import Shape
 
 
 @lru_cache(maxsize=1024)

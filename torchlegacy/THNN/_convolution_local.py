@@ -16,6 +16,7 @@ from torchlegacy.TH._results import apart_from
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._convolving import Sliding
+from torchlegacy.THNN._shapes import as_batch
 
 # Samples whose patches are unfolded at a time: enough to pay for reading the weights.
 _CHUNK = 64
@@ -39,7 +40,7 @@ class _Places:
         self.weights = views.view(contiguous(weight), (self.count, outputs, -1))
 
     def chunks(self, *tensors: TensorBase) -> Iterator[list[TensorBase]]:
-        batch, batches = self.geometry.batch, [x if x._ndim == 4 else views.unsqueeze(x, 0) for x in tensors]
+        batch, batches = self.geometry.batch, [as_batch(x, 4) for x in tensors]
         for start in range(0, batch, _CHUNK):
             yield [views.narrow(x, 0, start, min(_CHUNK, batch - start)) for x in batches]
 

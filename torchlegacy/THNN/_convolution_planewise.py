@@ -15,7 +15,8 @@ from torchlegacy.TH._pointwise import clone, contiguous, copy, fill
 from torchlegacy.TH._reductions import max_all, min_all
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
-from torchlegacy.THNN._convolving import Shape, Sliding
+from torchlegacy.THNN._convolving import Sliding
+from torchlegacy.THNN._shapes import Shape
 
 #: In elements.
 _GPU_WORK_SPACE = 1 << 25

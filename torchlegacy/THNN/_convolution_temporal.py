@@ -9,10 +9,11 @@ from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH import _blas as blas
 from torchlegacy.TH._pointwise import contiguous, copy, fill
-from torchlegacy.TH._results import apart_from, prepare
+from torchlegacy.TH._results import apart_from, deliver, prepare
 from torchlegacy.THNN import _convolving as convolving
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
-from torchlegacy.THNN._convolving import Shape, Sliding
+from torchlegacy.THNN._convolving import Sliding
+from torchlegacy.THNN._shapes import Shape, as_batch
 
 
 def _output_shape(x: TensorBase, weight: TensorBase, width: int, stride: int) -> Shape:
@@ -31,13 +32,9 @@ def _output_shape(x: TensorBase, weight: TensorBase, width: int, stride: int) ->
     return (*x._shape[:-2], (x._shape[-2] - width) // stride + 1, outputs)
 
 
-def _batched(x: TensorBase) -> TensorBase:
-    return x if x._ndim == 3 else views.unsqueeze(x, 0)
-
-
 def _patches(x: TensorBase, width: int, stride: int) -> TensorBase:
     """Neighbouring frames lie side by side, so the patches are a view whose rows overlap."""
-    frames = _batched(contiguous(x))
+    frames = as_batch(contiguous(x), 3)
     return views.unfold(views.view(frames, (len(frames), -1)), 1, width * x._shape[-1], stride * x._shape[-1])
 
 
@@ -53,7 +50,7 @@ def temporal_output(
         check_count("bias", bias, shape[-1])
         bias = views.alias(contiguous(bias))
     x, weight = prepare(output, shape, x, weight)
-    patches, result = _patches(x, width, min(stride, x._shape[-2])), _batched(output)
+    patches, result = _patches(x, width, min(stride, x._shape[-2])), as_batch(output, 3)
     weights = views.transpose(weight)
     # Each sample's product would transpose the weights again.
     weights = _for_each(contiguous(weights) if len(patches) > 2 else weights, len(patches))
@@ -77,9 +74,8 @@ def temporal_input_gradient(
     for start in range(0, depth, step):
         size = min(step, depth - start)
         part, weights = views.narrow(patches, 2, start, size), views.narrow(weight, 1, start, size)
-        blas.baddbmm(part, 1, part, 1, _batched(gradient), _for_each(weights, len(part)))
-    if sums is not result:
-        copy(result, sums)
+        blas.baddbmm(part, 1, part, 1, as_batch(gradient, 3), _for_each(weights, len(part)))
+    deliver(result, sums)
 
 
 def temporal_parameter_gradients(
@@ -97,7 +93,7 @@ def temporal_parameter_gradients(
         check_count("gradBias", bias, len(weight))
         convolving.add_bias_gradient(bias, gradient, scale, gradient._count // len(weight))
     patches = _patches(x, width, min(stride, x._shape[-2]))
-    blas.addbmm(weight, 1, weight, scale, views.transpose(_batched(gradient), 1, 2), patches)
+    blas.addbmm(weight, 1, weight, scale, views.transpose(as_batch(gradient, 3), 1, 2), patches)
 
 
 def _row_sliding(x: TensorBase, weight: TensorBase, width: int, stride: int, padding: int) -> Sliding:

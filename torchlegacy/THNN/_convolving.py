@@ -13,12 +13,12 @@ from torchlegacy._base.guards import guarded
 from torchlegacy._kernels import views
 from torchlegacy._kernels.operands import overlap
 from torchlegacy._kernels.tensor import TensorBase
-from torchlegacy.TH._pointwise import clone, contiguous, copy
+from torchlegacy.TH._pointwise import clone, contiguous
+from torchlegacy.TH._results import deliver
 from torchlegacy.THNN._checks import check_count, check_shape
 from torchlegacy.THNN._declare import declare
+from torchlegacy.THNN._shapes import LARGEST_SETTING, Shape, shape_text
 
-Shape = tuple[int, ...]
-_LARGEST_SETTING = 2**31 - 1
 _winograd = os.environ.get("TORCHLEGACY_WINOGRAD") != "0"
 
 
@@ -65,19 +65,16 @@ def setWinograd(allowed: bool) -> bool:
     return previous
 
 
-def _text(sizes: Iterable[int]) -> str:
-    return "x".join(map(str, sizes)) or "empty"
-
-
 def _check_settings(sliding: Sliding) -> None:
     for name, values in zip(Sliding._fields, (*sliding[:4], sliding.adjustment or (), (sliding.groups,)), strict=True):
-        least = {"padding": -_LARGEST_SETTING, "adjustment": 0}.get(name, 1)
-        if not all(least <= value <= _LARGEST_SETTING for value in values):
-            raise TorchValueError(f"expected {name} from {least} to {_LARGEST_SETTING}, got {_text(values)}")
+        least = {"padding": -LARGEST_SETTING, "adjustment": 0}.get(name, 1)
+        if not all(least <= value <= LARGEST_SETTING for value in values):
+            raise TorchValueError(f"expected {name} from {least} to {LARGEST_SETTING}, got {shape_text(values)}")
     steps = zip(sliding.adjustment or (), sliding.stride, sliding.dilation, strict=False)
     if any(extra >= max(stride, dilation) for extra, stride, dilation in steps):
         raise TorchValueError(
-            f"expected an adjustment below the stride of {_text(sliding.stride)}, got {_text(sliding.adjustment or ())}"
+            f"expected an adjustment below the stride of {shape_text(sliding.stride)}, "
+            f"got {shape_text(sliding.adjustment or ())}"
         )
 
 
@@ -86,9 +83,11 @@ def weight_planes(weight: Shape, sliding: Sliding) -> tuple[int, int]:
     _check_settings(sliding)
     taps = math.prod(sliding.kernel)
     if not (weight[2:] == sliding.kernel or (len(weight) == 2 and weight[1] % taps == 0)):
-        raise TorchValueError(f"expected a weight of size PLANESxPLANESx{_text(sliding.kernel)}, got {_text(weight)}")
+        raise TorchValueError(
+            f"expected a weight of size PLANESxPLANESx{shape_text(sliding.kernel)}, got {shape_text(weight)}"
+        )
     if weight[0] % sliding.groups:
-        raise TorchValueError(f"cannot divide a weight of size {_text(weight)} among {sliding.groups} groups")
+        raise TorchValueError(f"cannot divide a weight of size {shape_text(weight)} among {sliding.groups} groups")
     return weight[0], math.prod(weight[1:]) // taps
 
 
@@ -100,7 +99,7 @@ def plan(x: Shape, weight: Shape, sliding: Sliding) -> tuple[Geometry, Shape]:
     taken, made = (rows, inputs * groups) if full else (inputs * groups, rows)
     if len(x) not in (dims + 1, dims + 2) or x[-dims - 1] != taken:
         expected = "x".join([str(taken), *"THW"[-dims:]])
-        raise TorchValueError(f"expected an input of size {expected} or Nx{expected}, got {_text(x)}")
+        raise TorchValueError(f"expected an input of size {expected} or Nx{expected}, got {shape_text(x)}")
     axes = []
     for dim, (size, kernel, stride, padding, dilation) in enumerate(zip(x[-dims:], *sliding[:4], strict=True)):
         reach = dilation * (kernel - 1) + 1 - 2 * padding
@@ -112,8 +111,8 @@ def plan(x: Shape, weight: Shape, sliding: Sliding) -> tuple[Geometry, Shape]:
     plane = tuple([axis.size if full else axis.places for axis in axes])
     if min(plane) < 1:
         raise TorchValueError(
-            f"an input of size {_text(x)} is too small for a kernel of {_text(sliding.kernel)} with a padding of "
-            f"{_text(sliding.padding)}: the output's planes would be {_text(plane)}"
+            f"an input of size {shape_text(x)} is too small for a kernel of {shape_text(sliding.kernel)} with a "
+            f"padding of {shape_text(sliding.padding)}: the output's planes would be {shape_text(plane)}"
         )
     batch = x[: -dims - 1]
     return Geometry(math.prod(batch), groups, inputs, rows // groups, tuple(axes)), (*batch, made, *plane)
@@ -138,15 +137,13 @@ def _write(
     dense = result if result._contiguous else views.empty_like(result)
     bias = None if bias is None else _dense_apart(dense, bias)
     kernel(dense, _dense_apart(dense, x), _dense_apart(dense, weight), bias, geometry, _winograd)
-    if dense is not result:
-        copy(result, dense)
+    deliver(result, dense)
 
 
 def _add(kernel: Callable[..., None], result: TensorBase, tensors: Iterable[TensorBase], *arguments: Any) -> None:
     dense = contiguous(result)
     kernel(dense, *[_dense_apart(dense, x) for x in tensors], *arguments)
-    if dense is not result:
-        copy(result, dense)
+    deliver(result, dense)
 
 
 def convolve(x: TensorBase, output: TensorBase, weight: TensorBase, bias: TensorBase | None, sliding: Sliding) -> None:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from torchlegacy._base.errors import TorchIndexError, TorchValueError
 from torchlegacy._kernels import views
 from torchlegacy._kernels.tensor import TensorBase, size_text
-from torchlegacy.TH._pointwise import contiguous, copy
-from torchlegacy.TH._results import apart_from
+from torchlegacy.TH._pointwise import contiguous
+from torchlegacy.TH._results import apart_from, deliver, dense_target
 from torchlegacy.THNN._checks import check_dims, check_shape
 from torchlegacy.THNN._declare import declare
+from torchlegacy.THNN._shapes import Shape, shape_text
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
 
-Sizes = tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 #: Positions in a plane travel in 32-bit lanes.
@@ -38,34 +38,22 @@ def tables() -> ModuleType:
     return axes
 
 
-def text(sizes: Sizes) -> str:
-    return "x".join(map(str, sizes))
-
-
-def split_shape(x: TensorBase, rank: int, name: str = "input") -> tuple[Sizes, Sizes]:
+def split_shape(x: TensorBase, rank: int, name: str = "input") -> tuple[Shape, Shape]:
     """The sizes that count the planes, with or without a batch, and the sizes of one plane."""
     check_dims(name, x, rank + 1, rank + 2)
     shape = x._shape
     return shape[:-rank], shape[-rank:]
 
 
-def check_planes(sizes: Sizes, outputs: Sizes) -> None:
+def check_planes(sizes: Shape, outputs: Shape) -> None:
     if min(outputs) < 1 or min(sizes) < 1:
-        raise TorchValueError(f"planes of {text(sizes)} would become {text(outputs)}; expected sizes of at least 1")
+        raise TorchValueError(
+            f"planes of {shape_text(sizes)} would become {shape_text(outputs)}; expected sizes of at least 1"
+        )
     if max(math.prod(sizes), math.prod(outputs)) > _LARGEST_PLANE:
         raise TorchValueError(
-            f"planes of {text(sizes)} would become {text(outputs)}; expected fewer than 2^31 elements"
+            f"planes of {shape_text(sizes)} would become {shape_text(outputs)}; expected fewer than 2^31 elements"
         )
-
-
-def dense(result: TensorBase, shape: Sizes) -> TensorBase:
-    """Where a kernel writes: the resized result, or a stand-in if it has other strides, which `deliver` copies."""
-    return result if views.resize(result, shape)._contiguous else views.empty(result._kind, shape)
-
-
-def deliver(result: TensorBase, written: TensorBase) -> None:
-    if written is not result:
-        copy(result, written)
 
 
 def source_for(result: TensorBase, x: TensorBase, rank: int) -> TensorBase:
@@ -80,42 +68,46 @@ def source_for(result: TensorBase, x: TensorBase, rank: int) -> TensorBase:
     return views.restride(x, (*shape[:-3], shape[-3] * shape[-2], shape[-1]), (*strides[:-3], *strides[-2:]))
 
 
-def combine(result: TensorBase, shape: Sizes, x: TensorBase, windows: Windows, rank: int = 2) -> None:
+def combine(result: TensorBase, shape: Shape, x: TensorBase, windows: Windows, rank: int = 2) -> None:
     x = source_for(result, x, rank)
-    target = dense(result, shape)
+    target = dense_target(result, shape)
     x._kind.kernels.windows.combine(target, apart_from(target, x), windows)
     deliver(result, target)
 
 
 def largest(
-    result: TensorBase, indices: TensorBase, shape: Sizes, x: TensorBase, windows: Windows, rank: int = 2
+    result: TensorBase, indices: TensorBase, shape: Shape, x: TensorBase, windows: Windows, rank: int = 2
 ) -> None:
     x = source_for(result, x, rank)
-    target, places = dense(result, shape), dense(indices, shape)
+    target, places = dense_target(result, shape), dense_target(indices, shape)
     x._kind.kernels.windows.largest(target, places, apart_from(target, x), windows)
     deliver(result, target)
     deliver(indices, places)
 
 
-def checked_indices(indices: TensorBase, shape: Sizes, sizes: Sizes, windows: Windows | None) -> TensorBase:
+def checked_indices(indices: TensorBase, shape: Shape, sizes: Shape, windows: Windows | None) -> TensorBase:
     """Contiguous indices of this shape, each of which names a place in a plane of these sizes, or none."""
     if indices._shape != shape:
-        raise TorchValueError(f"expected size {text(shape)} for indices, got {size_text(indices)}; call forward first")
+        raise TorchValueError(
+            f"expected size {shape_text(shape)} for indices, got {size_text(indices)}; call forward first"
+        )
     indices = contiguous(indices)
     if not indices._kind.kernels.unpooling.are_inside(
         indices, math.prod(shape[: -len(sizes)]), math.prod(sizes), windows
     ):
-        raise TorchIndexError(f"an index lies outside its plane of {text(sizes)}; expected those of the last forward")
+        raise TorchIndexError(
+            f"an index lies outside its plane of {shape_text(sizes)}; expected those of the last forward"
+        )
     return indices
 
 
 def scatter(
-    result: TensorBase, sizes: Sizes, pooled: TensorBase, indices: TensorBase, windows: Windows | None, *, adds: bool
+    result: TensorBase, sizes: Shape, pooled: TensorBase, indices: TensorBase, windows: Windows | None, *, adds: bool
 ) -> None:
     """Makes planes of these sizes, zero but for the pooled values."""
     indices, planes = checked_indices(indices, pooled._shape, sizes, windows), pooled._shape[: -len(sizes)]
     pooled = source_for(result, pooled, 2)
-    target = dense(result, planes + sizes)
+    target = dense_target(result, planes + sizes)
     pooled._kind.kernels.unpooling.scatter(
         target, apart_from(target, pooled), indices, math.prod(planes), windows, adds
     )
@@ -123,18 +115,18 @@ def scatter(
 
 
 def gather(
-    result: TensorBase, shape: Sizes, x: TensorBase, indices: TensorBase, windows: Windows | None, rank: int
+    result: TensorBase, shape: Shape, x: TensorBase, indices: TensorBase, windows: Windows | None, rank: int
 ) -> None:
     """Takes the values that the indices name from the planes of x."""
     indices = checked_indices(indices, shape, x._shape[-rank:], windows)
     x = contiguous(source_for(result, x, 2))
-    target = dense(result, shape)
+    target = dense_target(result, shape)
     x._kind.kernels.unpooling.gather(target, apart_from(target, x), indices, math.prod(shape[:-rank]), windows)
     deliver(result, target)
 
 
 def route_gradient(
-    result: TensorBase, sizes: Sizes, gradient: TensorBase, shape: Sizes, indices: TensorBase, windows: Windows | None
+    result: TensorBase, sizes: Shape, gradient: TensorBase, shape: Shape, indices: TensorBase, windows: Windows | None
 ) -> None:
     """The gradient of a max pooling whose output has this shape."""
     check_shape("gradOutput", gradient, shape)

@@ -8,26 +8,26 @@ from torchlegacy._base.errors import TorchValueError
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.THNN import _planes as planes
 from torchlegacy.THNN._checks import check_dims, check_shape
-from torchlegacy.THNN._planes import Sizes, declare_passes, integers, remembered, split_shape, tables, text
+from torchlegacy.THNN._planes import declare_passes, integers, remembered, split_shape, tables
+from torchlegacy.THNN._shapes import LARGEST_SETTING, Shape, shape_text
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
 
 #: A volume's index holds one byte for each axis, and this where no element won.
 _NO_INDEX_IN_VOLUME = 0xFFFFFF
-_LARGEST_SETTING = 2**31 - 1
 
 
 class Sliding(NamedTuple):
     """Evenly spaced windows. Each field has a number for each dimension of a plane, in the tensor's order."""
 
-    kernel: Sizes
-    stride: Sizes
-    pad: Sizes
-    dilation: Sizes
+    kernel: Shape
+    stride: Shape
+    pad: Shape
+    dilation: Shape
 
     @classmethod
-    def from_arguments(cls, numbers: Sizes, rank: int) -> Sliding:
+    def from_arguments(cls, numbers: Shape, rank: int) -> Sliding:
         """THNN lists width before height, and time before both. Padding and dilation may be left out."""
         order = (1, 0) if rank == 2 else (0, 2, 1)
         numbers += ((0,) * rank + (1,) * rank)[len(numbers) - 2 * rank :]
@@ -35,14 +35,14 @@ class Sliding(NamedTuple):
 
     def check(self) -> None:
         for name, values in zip(self._fields, self, strict=True):
-            if name != "pad" and not 1 <= min(values) <= max(values) <= _LARGEST_SETTING:
-                raise TorchValueError(f"expected a {name} between 1 and 2^31, got {text(values)}")
-        if any(not -_LARGEST_SETTING <= pad <= kernel // 2 for pad, kernel in zip(self.pad, self.kernel, strict=True)):
+            if name != "pad" and not 1 <= min(values) <= max(values) <= LARGEST_SETTING:
+                raise TorchValueError(f"expected a {name} between 1 and 2^31, got {shape_text(values)}")
+        if any(not -LARGEST_SETTING <= pad <= kernel // 2 for pad, kernel in zip(self.pad, self.kernel, strict=True)):
             raise TorchValueError(
-                f"expected at most half the kernel {text(self.kernel)} as padding, got {text(self.pad)}"
+                f"expected at most half the kernel {shape_text(self.kernel)} as padding, got {shape_text(self.pad)}"
             )
 
-    def outputs(self, sizes: Sizes, ceil: bool = False) -> Sizes:
+    def outputs(self, sizes: Shape, ceil: bool = False) -> Shape:
         self.check()
         counts = []
         for size, kernel, stride, pad, dilation in zip(sizes, *self, strict=True):
@@ -51,26 +51,26 @@ class Sliding(NamedTuple):
             # Torch7 drops a last window that starts past the input only when some axis has padding.
             counts.append(count - (any(self.pad) and (count - 1) * stride >= size + pad))
         if min(counts) < 1:
-            raise TorchValueError(f"the kernel {text(self.kernel)} does not fit an input of {text(sizes)}")
+            raise TorchValueError(f"the kernel {shape_text(self.kernel)} does not fit an input of {shape_text(sizes)}")
         planes.check_planes(sizes, tuple(counts))
         return tuple(counts)
 
 
-def _byte_fields(sizes: Sizes, outputs: Sizes, sliding: Sliding) -> list[Any]:
+def _byte_fields(sizes: Shape, outputs: Shape, sliding: Sliding) -> list[Any]:
     """How to read the index of a volume."""
     axes = zip(sizes, outputs, sliding.stride, sliding.pad, sliding.dilation, (0, 8, 16), strict=True)
     return [tables().sliding_field(*axis, bits=8) for axis in axes]
 
 
 @remembered
-def _maxima(sizes: Sizes, settings: Sizes) -> tuple[Sizes, Windows]:
+def _maxima(sizes: Shape, settings: Shape) -> tuple[Shape, Windows]:
     sliding = Sliding.from_arguments(settings[:-1], len(sizes))
     outputs = sliding.outputs(sizes, ceil=bool(settings[-1]))
     axes = [tables().sliding(*axis) for axis in zip(sizes, outputs, *sliding, strict=True)]
     if len(sizes) == 2:
         return outputs, tables().indexed_by_position(*axes)
     if max(sliding.kernel) > 255:
-        raise TorchValueError(f"expected a kernel of at most 255 along each axis, got {text(sliding.kernel)}")
+        raise TorchValueError(f"expected a kernel of at most 255 along each axis, got {shape_text(sliding.kernel)}")
     return outputs, tables().indexed_by_fields(
         axes, _byte_fields(sizes, outputs, sliding), no_index=_NO_INDEX_IN_VOLUME
     )
@@ -91,7 +91,7 @@ def max_input_gradient(
 
 
 @remembered
-def _averages(sizes: Sizes, settings: Sizes) -> tuple[Sizes, Windows]:
+def _averages(sizes: Shape, settings: Shape) -> tuple[Shape, Windows]:
     sliding, (ceil, count_pad) = Sliding.from_arguments(settings[:-2], len(sizes)), settings[-2:]
     outputs = sliding.outputs(sizes, ceil=bool(ceil))
     axes = zip(sizes, outputs, sliding.kernel, sliding.stride, sliding.pad, strict=True)
@@ -112,7 +112,7 @@ def average_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBa
 
 
 @remembered
-def _maxima_in_time(sizes: Sizes, kernel: int, stride: int) -> tuple[Sizes, Windows]:
+def _maxima_in_time(sizes: Shape, kernel: int, stride: int) -> tuple[Shape, Windows]:
     """A sequence is a plane with a row for each frame. An index is a frame of the window, counted from 0."""
     sliding = Sliding((kernel, 1), (stride, 1), (0, 0), (1, 1))
     outputs = sliding.outputs(sizes)
@@ -137,7 +137,7 @@ def temporal_max_input_gradient(
 
 
 @remembered
-def _unpooled(pooled: Sizes, settings: Sizes) -> tuple[Sizes, Windows | None]:
+def _unpooled(pooled: Shape, settings: Shape) -> tuple[Shape, Windows | None]:
     """The size of a full plane, and how to read the indices. A volume's settings also hold strides and padding."""
     rank = len(pooled)
     # The full size comes first, where a pooling has its kernel.
@@ -146,8 +146,10 @@ def _unpooled(pooled: Sizes, settings: Sizes) -> tuple[Sizes, Windows | None]:
     planes.check_planes(pooled, sizes)
     if rank == 2:
         return sizes, None
-    if min(sliding.stride) < 1 or max(map(abs, settings)) > _LARGEST_SETTING:
-        raise TorchValueError(f"expected positive strides, got {text(sliding.stride)} with padding {text(sliding.pad)}")
+    if min(sliding.stride) < 1 or max(map(abs, settings)) > LARGEST_SETTING:
+        raise TorchValueError(
+            f"expected positive strides, got {shape_text(sliding.stride)} with padding {shape_text(sliding.pad)}"
+        )
     # Only the fields matter, so each window is given a single element.
     fields = _byte_fields(sizes, pooled, sliding)
     axes = [tables().nearest(*axis) for axis in zip(sizes, pooled, strict=True)]

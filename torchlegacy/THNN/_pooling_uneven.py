@@ -11,11 +11,12 @@ from torchlegacy._kernels.tensor import TensorBase, size_text
 from torchlegacy.TH._elementwise import bitand, cadd, rshift
 from torchlegacy.TH._pointwise import contiguous
 from torchlegacy.TH._reductions import max_all, min_all
-from torchlegacy.TH._results import apart_from
+from torchlegacy.TH._results import apart_from, deliver, dense_target
 from torchlegacy.THNN import _planes as planes
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._declare import declare
-from torchlegacy.THNN._planes import Sizes, integers, remembered, split_shape, tables, text
+from torchlegacy.THNN._planes import integers, remembered, split_shape, tables
+from torchlegacy.THNN._shapes import Shape, shape_text
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
@@ -25,7 +26,7 @@ _LOWEST_FLOAT = -3.4028234663852886e38
 
 
 @remembered
-def _adaptive(sizes: Sizes, outputs: Sizes, averages: bool) -> Windows:
+def _adaptive(sizes: Shape, outputs: Shape, averages: bool) -> Windows:
     planes.check_planes(sizes, outputs)
     axes = [tables().adaptive(*axis, averages=averages) for axis in zip(sizes, outputs, strict=True)]
     windows: Windows = tables().windows(axes) if averages else tables().indexed_by_offsets(*axes, _LOWEST_FLOAT)
@@ -37,7 +38,7 @@ def adaptive_average_output(x: TensorBase, output: TensorBase, width: int, heigh
     planes.combine(output, (*batch, height, width), x, _adaptive(sizes, (height, width), True))
 
 
-def _pooled_sizes(x: TensorBase, gradient: TensorBase) -> tuple[Sizes, Sizes]:
+def _pooled_sizes(x: TensorBase, gradient: TensorBase) -> tuple[Shape, Shape]:
     batch, sizes = split_shape(x, 2)
     check_dims("gradOutput", gradient, x._ndim)
     check_shape("gradOutput", gradient, batch + gradient._shape[-2:])
@@ -73,13 +74,15 @@ def adaptive_max_input_gradient(x: TensorBase, gradient: TensorBase, result: Ten
     planes.scatter(result, sizes, gradient, packed, windows, adds=True)
 
 
-def _fractional_sizes(x: TensorBase, settings: Sizes) -> tuple[Sizes, Sizes, Sizes, Sizes]:
+def _fractional_sizes(x: TensorBase, settings: Shape) -> tuple[Shape, Shape, Shape, Shape]:
     """THNN lists these from the last dimension back, so time is a volume's last dimension here."""
     rank = len(settings) // 2
     (batch, sizes), outputs, kernel = split_shape(x, rank), settings[:rank][::-1], settings[rank:][::-1]
     planes.check_planes(sizes, outputs)
     if min(kernel) < 1 or any(count + span > size for size, count, span in zip(sizes, outputs, kernel, strict=True)):
-        raise TorchValueError(f"an input of {text(sizes)} is too small for {text(outputs)} windows of {text(kernel)}")
+        raise TorchValueError(
+            f"an input of {shape_text(sizes)} is too small for {shape_text(outputs)} windows of {shape_text(kernel)}"
+        )
     return batch, sizes, outputs, kernel
 
 
@@ -88,10 +91,10 @@ def fractional_output(x: TensorBase, output: TensorBase, *arguments: Any) -> Non
     batch, sizes, outputs, kernel = _fractional_sizes(x, tuple(settings))
     check_count("randomSamples", samples, math.prod(batch) * len(sizes))
     x, samples = planes.source_for(output, x, 2), contiguous(planes.source_for(output, samples, 2))
-    target, places = planes.dense(output, batch + outputs), planes.dense(indices, batch + outputs)
+    target, places = dense_target(output, batch + outputs), dense_target(indices, batch + outputs)
     x._kind.kernels.fractional.largest(target, places, apart_from(target, x), apart_from(target, samples), kernel)
-    planes.deliver(output, target)
-    planes.deliver(indices, places)
+    deliver(output, target)
+    deliver(indices, places)
 
 
 def fractional_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBase, *arguments: Any) -> None:

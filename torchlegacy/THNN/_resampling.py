@@ -9,23 +9,26 @@ from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.THNN import _planes as planes
 from torchlegacy.THNN._checks import check_dims, check_shape
 from torchlegacy.THNN._declare import declare
-from torchlegacy.THNN._planes import Sizes, declare_passes, remembered, split_shape, tables, text
+from torchlegacy.THNN._planes import declare_passes, remembered, split_shape, tables
+from torchlegacy.THNN._shapes import Shape, shape_text
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
 
 
 @remembered
-def _padded(sizes: Sizes, pads: Sizes, mode: str) -> tuple[Sizes, Windows]:
+def _padded(sizes: Shape, pads: Shape, mode: str) -> tuple[Shape, Windows]:
     """`pads` has the amounts before and after each axis, the last axis first."""
     axes = list(zip(sizes, pads[::2][::-1], pads[1::2][::-1], strict=True))
     outputs = tuple(map(sum, axes))
     planes.check_planes(sizes, outputs)
     for size, before, after in axes:
         if max(before, after) >= (size if mode == "reflection" else 2**31):
-            raise TorchValueError(f"planes of {text(sizes)} are too small for {mode} padding of {max(before, after)}")
+            raise TorchValueError(
+                f"planes of {shape_text(sizes)} are too small for {mode} padding of {max(before, after)}"
+            )
         if mode == "zero" and size + min(before, 0) + min(after, 0) < 1:
-            raise TorchValueError(f"padding of {before} and {after} leaves nothing of planes of {text(sizes)}")
+            raise TorchValueError(f"padding of {before} and {after} leaves nothing of planes of {shape_text(sizes)}")
     return outputs, tables().windows([tables().padded(*axis, mode) for axis in axes])
 
 
@@ -43,7 +46,7 @@ def padding_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBa
 
 
 @remembered
-def _repeated(sizes: Sizes, factor: int) -> tuple[Sizes, Windows]:
+def _repeated(sizes: Shape, factor: int) -> tuple[Shape, Windows]:
     if factor < 2:
         raise TorchValueError(f"expected a scale factor of at least 2, got {factor}")
     outputs = tuple(size * factor for size in sizes)
@@ -65,7 +68,7 @@ def nearest_input_gradient(x: TensorBase, gradient: TensorBase, result: TensorBa
 
 
 @remembered
-def _interpolated(sizes: Sizes, outputs: Sizes) -> Windows:
+def _interpolated(sizes: Shape, outputs: Shape) -> Windows:
     planes.check_planes(sizes, outputs)
     windows: Windows = tables().windows([tables().linear(*axis) for axis in zip(sizes, outputs, strict=True)])
     return windows

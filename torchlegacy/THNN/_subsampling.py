@@ -12,20 +12,21 @@ from torchlegacy.TH._reductions import sum_along
 from torchlegacy.THNN import _planes as planes
 from torchlegacy.THNN._checks import check_count, check_dims, check_shape
 from torchlegacy.THNN._declare import declare
-from torchlegacy.THNN._planes import Sizes, integers, remembered, tables
+from torchlegacy.THNN._planes import integers, remembered, tables
 from torchlegacy.THNN._pooling import Sliding
+from torchlegacy.THNN._shapes import Shape
 
 if TYPE_CHECKING:
     from torchlegacy._kernels.axes import Windows
 
 
 class _Sums(NamedTuple):
-    shape: Sizes
+    shape: Shape
     windows: Windows
     #: The dimension along which the parameters differ.
     dim: int
 
-    def spread(self, name: str, parameter: TensorBase, shape: Sizes) -> TensorBase:
+    def spread(self, name: str, parameter: TensorBase, shape: Shape) -> TensorBase:
         check_count(name, parameter, shape[self.dim])
         return views.restride(contiguous(parameter), shape, [int(dim == self.dim) for dim in range(len(shape))])
 
@@ -39,12 +40,12 @@ class _Sums(NamedTuple):
 
 
 @remembered
-def _windows(sizes: Sizes, sliding: Sliding) -> tuple[Sizes, Windows]:
+def _windows(sizes: Shape, sliding: Sliding) -> tuple[Shape, Windows]:
     outputs = sliding.outputs(sizes)
     return outputs, tables().windows([tables().sliding(*axis) for axis in zip(sizes, outputs, *sliding, strict=True)])
 
 
-def _sums(x: TensorBase, settings: Sizes, temporal: bool) -> _Sums:
+def _sums(x: TensorBase, settings: Shape, temporal: bool) -> _Sums:
     """A sequence is a plane with a row for each frame, and has no batch."""
     check_dims("input", x, *((2,) if temporal else (3, 4)))
     sliding = Sliding.from_arguments((1, settings[0], 1, settings[1]) if temporal else settings, 2)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy._base.table import Table, as_table
-from torchlegacy._kernels import views
 from torchlegacy.nn._activations import ReLU
 from torchlegacy.nn._batch_norm import SpatialBatchNormalization
 from torchlegacy.nn._branching import DepthConcat
@@ -14,6 +13,7 @@ from torchlegacy.nn._container import Sequential
 from torchlegacy.nn._convolution import SpatialConvolution
 from torchlegacy.nn._decorators import Adapter
 from torchlegacy.nn._pooling import SpatialMaxPooling
+from torchlegacy.THNN._shapes import as_batch
 
 
 class Inception(Adapter):
@@ -62,7 +62,7 @@ class Inception(Adapter):
         return self._convolved(column, self.inputSize, planes, 1, self.reduceStride[index], 0)
 
     def _as_batch(self, value: Any) -> Any:
-        return views.unsqueeze(value, 0) if as_tensor(self, value, 3, 4)._ndim == 3 else value
+        return as_batch(as_tensor(self, value, 3, 4), 4)
 
     def _adapted(self, input: Any, gradOutput: Any) -> tuple[Any, Any]:
         return self._as_batch(input), self._as_batch(gradOutput)

@@ -13,6 +13,7 @@ from torchlegacy.nn._checks import as_items, as_tensor, describe, pair_of, refus
 from torchlegacy.nn._criterion import Criterion
 from torchlegacy.nn._losses import signs_for
 from torchlegacy.THNN._losses import total_loss
+from torchlegacy.THNN._shapes import as_batch
 
 
 class PairCriterion(Criterion, typename=""):
@@ -144,7 +145,7 @@ class CosineEmbeddingCriterion(PairCriterion):
         first, second = self._pair(input, 1, 2)
         if not views.same_size(first, as_tensor(self, second)):
             raise refusal(self, f"expected two tensors of one size, got {describe(input)}")
-        x, y = (first, second) if first._ndim == 2 else (views.unsqueeze(first, 0), views.unsqueeze(second, 0))
+        x, y = as_batch(first, 2), as_batch(second, 2)
         signs = signs_for(self, x, target, len(x)).contiguous().view(-1, 1)
         squares = torch.cmul(x, x).sum(2).add(1e-12), torch.cmul(y, y).sum(2).add(1e-12)
         lengths, products = torch.sqrt(squares[0]).cmul(torch.sqrt(squares[1])), torch.cmul(x, y).sum(2)

@@ -15,10 +15,7 @@ from torchlegacy.nn._linear import row_blocks
 from torchlegacy.nn._module import Module
 from torchlegacy.nn._weights import draw_uniform
 from torchlegacy.TH._blas import match
-
-
-def _as_rows(x: Any) -> Any:
-    return x if x._ndim == 2 else views.unsqueeze(x, 0)
+from torchlegacy.THNN._shapes import as_batch
 
 
 class Comparing(Module, typename=""):
@@ -32,7 +29,7 @@ class Comparing(Module, typename=""):
     def _samples(self, input: Any, features: int) -> Any:
         if typed(self, as_tensor(self, input, 1, 2), self.weight)._shape[-1] != features:
             raise refusal(self, f"expected an input of size {features} or Nx{features}, got {describe(input)}")
-        return _as_rows(input)
+        return as_batch(input, 2)
 
     def _gradient_rows(self, gradOutput: Any, samples: Any, outputs: int) -> Any:
         as_gradient(self, typed(self, gradOutput, self.weight), len(samples) * outputs)
@@ -65,7 +62,7 @@ class Cosine(Comparing):
         samples = self._samples(input, self.weight.size(2))
         directions = _directions(samples)[0]
         views.resize(self.output, (*input._shape[:-1], len(self.weight)))
-        _as_rows(self.output).mm(directions, _directions(self.weight)[0].t())
+        as_batch(self.output, 2).mm(directions, _directions(self.weight)[0].t())
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -120,7 +117,7 @@ class Distances(Comparing, typename=""):
 
     def updateOutput(self, input: Any) -> Any:
         samples = self._samples(input, self.weight.size(1))
-        output = _as_rows(views.resize(self.output, (*input._shape[:-1], self.weight.size(2))))
+        output = as_batch(views.resize(self.output, (*input._shape[:-1], self.weight.size(2))), 2)
         for rows, differences in self._differences(samples):
             output[rows,] = self._scaled(differences).norm(2, 2)
         return self.output
@@ -128,7 +125,7 @@ class Distances(Comparing, typename=""):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         if self.gradInput is not None:
             for rows, _, slopes in self._slopes(input, gradOutput):
-                _as_rows(self.gradInput.resizeAs(input))[rows,] = self._scaled(slopes).sum(3)
+                as_batch(self.gradInput.resizeAs(input), 2)[rows,] = self._scaled(slopes).sum(3)
         return self.gradInput
 
     def _accumulate(self, input: Any, gradOutput: Any, scale: Any, weight_total: Any, scales_total: Any) -> None:

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from torchlegacy import THNN, torch
 from torchlegacy._base.table import as_table, is_table
-from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import is_number
 from torchlegacy.nn import utils
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._module import Module
+from torchlegacy.THNN._shapes import as_batch, shape_text
 
 
 class _Enlarging(Module, typename=""):
@@ -105,7 +105,7 @@ class SpatialUpSamplingBilinear(_Enlarging):
 
     def updateOutput(self, input: Any) -> Any:
         self._enlarge(as_tensor(self, input, 3, 4), 2, linear=True)
-        self._record_sizes(input if input._ndim == 4 else views.unsqueeze(input, 0), 2)
+        self._record_sizes(as_batch(input, 4), 2)
         return self.output
 
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
@@ -180,7 +180,7 @@ class PixelShuffle(Module):
             return None
         shape = self._output_shape(input)
         if as_tensor(self, gradOutput)._shape != shape:
-            raise refusal(self, f"expected size {'x'.join(map(str, shape))} for gradOutput, got {describe(gradOutput)}")
+            raise refusal(self, f"expected size {shape_text(shape)} for gradOutput, got {describe(gradOutput)}")
         self.gradInput = self.gradInput.typeAs(input)
         for target, source in self._paired(self.gradInput.resize(input.size()), gradOutput):
             target.copy(source)
