@@ -278,3 +278,23 @@ def test_threads_of_python_can_run_graphs_at_once():
     with ThreadPoolExecutor(3) as pool:
         for ours, theirs in zip(pool.map(train, graphs), expected, strict=True):
             assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "renew",
+    [
+        lambda graph: graph.clearState(),
+        lambda graph: graph.float(),
+        lambda graph: graph.clone("weight", "bias"),
+        lambda graph: torch.deserialize(torch.serialize(graph)),
+    ],
+)
+def test_a_graph_that_has_run_can_be_cleared_converted_and_copied(renew):
+    graph, inputs = random_cell(5, 8), Table(torch.randn(20, 8), torch.randn(20, 8))
+    for _ in range(2):
+        graph.backward(inputs, graph.forward(inputs))
+    graph = renew(graph)
+    models, inputs = (graph, without_short_cuts(graph)), Table(*[x.type(graph.type()) for x in inputs])
+    for model in models * 2:
+        model.backward(inputs, model.forward(inputs))
+    assert_same(*[state(model, *RESULTS) for model in models])

@@ -57,6 +57,13 @@ def as_flag(module: TorchObject, name: str, value: Any, default: bool = False) -
     return default if value is None else value
 
 
+def as_component(owner: TorchObject, noun: str, value: Any) -> Any:
+    """The value, if it can serve as a module or a criterion, whatever its class."""
+    if not hasattr(value, "updateOutput") or isinstance(value, type | Table):
+        raise TorchTypeError(f"expected a {noun}, got {describe(value)}", function=owner._typename)
+    return value
+
+
 def check_like(module: TorchObject, gradOutput: Any, input: Any) -> None:
     """For element-wise layers that take several steps: both must be tensors of one type and count."""
     if as_tensor(module, gradOutput)._kind is not as_tensor(module, input)._kind or gradOutput._count != input._count:

@@ -7,21 +7,13 @@ from typing import Any, Self
 
 from torchlegacy import torch
 from torchlegacy._base import table
-from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn import utils
 from torchlegacy.nn._buffers import set_items
-from torchlegacy.nn._checks import as_items, describe, refusal
-from torchlegacy.nn._component import Component
+from torchlegacy.nn._checks import as_component, as_items, refusal
 from torchlegacy.nn._criterion import Criterion
 from torchlegacy.nn._module import Module, parameter_lists
-
-
-def _as_criterion(owner: Component, criterion: Any) -> Any:
-    if not hasattr(criterion, "updateOutput") or isinstance(criterion, type | Table):
-        raise TorchTypeError(f"expected a criterion, got {describe(criterion)}", function=owner._typename)
-    return criterion
 
 
 class WeightedSum(Criterion, typename=""):
@@ -42,7 +34,7 @@ class MultiCriterion(WeightedSum):
 
     def add(self, criterion: Any, weight: float | None = None) -> Self:
         weights = torch.DoubleStorage([*self.weights, 1 if weight is None else weight])
-        table.append(self.criterions, _as_criterion(self, criterion))
+        table.append(self.criterions, as_component(self, "criterion", criterion))
         self.weights = weights
         return self
 
@@ -70,7 +62,7 @@ class ParallelCriterion(WeightedSum):
         self.repeatTarget = repeatTarget
 
     def add(self, criterion: Any, weight: float | None = None) -> Self:
-        table.append(self.criterions, _as_criterion(self, criterion))
+        table.append(self.criterions, as_component(self, "criterion", criterion))
         table.append(self.weights, 1 if weight is None else weight)
         return self
 
@@ -108,7 +100,7 @@ class ModuleCriterion(Criterion):
     def __init__(
         self, criterion: Any, inputModule: Any = None, targetModule: Any = None, castTarget: bool | None = True
     ) -> None:
-        self.criterion = _as_criterion(self, criterion)
+        self.criterion = as_component(self, "criterion", criterion)
         self.inputModule, self.targetModule = inputModule, targetModule
         self.castTarget = True if castTarget is None else castTarget
         if inputModule and parameter_lists(inputModule)[0]:
@@ -138,7 +130,7 @@ class CriterionTable(Module):
 
     def __init__(self, criterion: Any) -> None:
         super().__init__()
-        self.criterion = _as_criterion(self, criterion)
+        self.criterion = as_component(self, "criterion", criterion)
         self.gradInput = Table(criterion.gradInput)
 
     def updateOutput(self, input: Any) -> Any:

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from torchlegacy import torch
 from torchlegacy._base import table
-from torchlegacy._base.errors import TorchError, TorchIndexError, TorchTypeError
+from torchlegacy._base.errors import TorchError, TorchIndexError
 from torchlegacy._base.guards import guarded
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._buffers import let_go
-from torchlegacy.nn._checks import check_forward, describe, refusal
+from torchlegacy.nn._checks import as_component, check_forward, describe, refusal
 from torchlegacy.nn._module import Module, parameter_lists
 from torchlegacy.nn._queued import Pass
 
@@ -49,9 +49,7 @@ class Container(Module):
         self.modules = Table()
 
     def _checked(self, module: Any) -> Any:
-        if not hasattr(module, "updateOutput") or isinstance(module, type | Table):
-            raise TorchTypeError(f"expected a module, got {describe(module)}", function=self._typename)
-        return module
+        return as_component(self, "module", module)
 
     def add(self, module: Any) -> Self:
         table.append(self.modules, self._checked(module))
