@@ -1,6 +1,7 @@
 """Ctrl-C, a kill, a full disk and a closed pipe, in the middle of each command that writes."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def test_earlier_files_stay_whole(folder, job, fault):
     # To a script, an error is its own.
     assert done.returncode == (1 if job == "save" and STATUSES[fault] == 2 else STATUSES[fault]), done.stderr
     assert "Traceback" not in done.stderr
-    assert STATUSES[fault] != 2 or any(name in done.stderr for name in outputs), done.stderr
+    assert STATUSES[fault] != 2 or re.search(r"cannot (save|write) '.+': ", done.stderr), done.stderr
     assert [(folder / name).read_text() for name in outputs] == ["earlier"] * len(outputs)
     assert fault == "kill" or set(folder.iterdir()) == before
 

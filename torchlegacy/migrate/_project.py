@@ -122,7 +122,7 @@ def _formatted(texts: list[str]) -> list[str]:
     with TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.py") for number in range(len(texts))]
         for file, text in zip(files, texts, strict=True):
-            file.write_text(text, encoding="utf-8")
+            write_file(str(file), text.encode())
         options = ["format", "--quiet", "--isolated", "--no-cache", "--line-length=120", "."]
         done = subprocess.run([sys.executable, "-P", "-m", "ruff", *options], cwd=folder, capture_output=True)
         if done.returncode:
