@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import lua_name, python_name
 
 C = TypeVar("C", bound=type)
@@ -88,7 +89,7 @@ def _reading_hooks(cls: Any, hook: Method) -> dict[str, Method]:
         answer = hook(self, key)
         if isinstance(answer, tuple):
             return answer[0], bool(answer[-1])
-        return answer, answer is not None and answer is not False
+        return answer, is_true(answer)
 
     def get_item(self: object, key: Any) -> Any:
         value, found = (None, False) if _has_field(self, key) else ask(self, key)

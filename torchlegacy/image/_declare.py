@@ -63,11 +63,6 @@ def takes_table(function: Callable[..., R]) -> Callable[..., R]:
     return unpacking
 
 
-def is_true(value: object) -> bool:
-    """As in Lua, where 0 is true."""
-    return value is not None and value is not False
-
-
 def checked_tensor(value: object, role: str = "the image") -> Tensor:
     if not isinstance(value, TensorBase):
         raise TorchTypeError(f"{role} must be a tensor, got {type_of(value)}")

@@ -10,12 +10,13 @@ from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.files import system_error
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import default_kind
 from torchlegacy._kernels.elements import as_number, to_integer
 from torchlegacy._kernels.tensor import size_text
-from torchlegacy.image._declare import checked_tensor, is_true, publish, sides_of, takes_table
+from torchlegacy.image._declare import checked_tensor, publish, sides_of, takes_table
 from torchlegacy.image._files import as_bytes, savePNG
 from torchlegacy.image._geometry import scale_to
 from torchlegacy.TH._pointwise import clone

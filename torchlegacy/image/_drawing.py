@@ -9,10 +9,11 @@ from typing import Any
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy._kernels.tensor import size_text
-from torchlegacy.image._declare import declare, form, is_true
+from torchlegacy.image._declare import declare, form
 from torchlegacy.torch import Tensor
 
 _RED = (255, 0, 0)

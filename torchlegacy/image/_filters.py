@@ -7,20 +7,13 @@ from typing import Any
 from torchlegacy import torch
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.signatures import FLOAT_TYPES, Form
 from torchlegacy._base.table import Table, append, as_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.elements import as_number, to_integer
 from torchlegacy._kernels.tensor import size_text
-from torchlegacy.image._declare import (
-    check_pixel_type,
-    checked_tensor,
-    declare,
-    is_true,
-    publish,
-    sides_of,
-    takes_table,
-)
+from torchlegacy.image._declare import check_pixel_type, checked_tensor, declare, publish, sides_of, takes_table
 from torchlegacy.image._geometry import scale_into
 from torchlegacy.torch import Tensor
 

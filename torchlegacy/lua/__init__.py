@@ -4,6 +4,8 @@ nil is None, tables are `Table`s, and several results are a tuple. docs/migratin
 """
 
 from torchlegacy._base.objects import TorchObject as Object
+from torchlegacy._base.semantics import first
+from torchlegacy._base.semantics import is_true as truthy
 from torchlegacy.lua._access import Cell, assign, field, invoke, items, keyed, take
 from torchlegacy.lua._base_functions import (
     adopt_metatable,
@@ -30,11 +32,11 @@ from torchlegacy.lua._loops import Label, Labels, ipairs, iterate, pairs
 from torchlegacy.lua._loops import counted as range
 from torchlegacy.lua._loops import next_entry as next
 from torchlegacy.lua._objects import class_named, publish, publish_in, torch_class
-from torchlegacy.lua._operators import Number, add, and_, concat, div, eq, mod, mul, neg, or_, pow, sub, text, truthy
+from torchlegacy.lua._operators import Number, add, and_, concat, div, eq, mod, mul, neg, or_, pow, sub, text
 from torchlegacy.lua._operators import length as len
 from torchlegacy.lua._require import include, module, require, torch_include
 from torchlegacy.lua._session import Library, run, setup, unsupported
-from torchlegacy.lua._values import first, spread, tonumber, tostring
+from torchlegacy.lua._values import spread, tonumber, tostring
 from torchlegacy.lua.library.table import unpack
 
 __all__ = [

@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.metamethods import set_class_field
 from torchlegacy._base.objects import TorchObject
+from torchlegacy._base.semantics import first, is_true
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metamethod, metatable_of, raw_length, raw_set, set_metatable
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._loops import raw_field
-from torchlegacy.lua._operators import eq, length, truthy
-from torchlegacy.lua._values import call, entries, first, get_metatable, lua_type, tostring
+from torchlegacy.lua._operators import eq, length
+from torchlegacy.lua._values import call, entries, get_metatable, lua_type, tostring
 from torchlegacy.lua.library import io
 from torchlegacy.lua.library._arguments import bad_argument, check_integer, results, wrong_type
 
@@ -138,7 +139,7 @@ def setmetatable(table: Any = None, metatable: Any = None, *_: Any) -> Any:
         raise wrong_type(table, 1, "setmetatable", "table")
     elif metatable is not None and not isinstance(metatable, Table | type):
         raise wrong_type(metatable, 2, "setmetatable", "nil or table")
-    elif metatable_of(table) is not None and truthy(metamethod(table, "__metatable")):
+    elif metatable_of(table) is not None and is_true(metamethod(table, "__metatable")):
         raise LuaError("cannot change a protected metatable")
     else:
         set_metatable(table, metatable)

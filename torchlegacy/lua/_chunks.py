@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 
 from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.semantics import first
 from torchlegacy._base.spelling import encode
 from torchlegacy._base.table import Table
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._globals import G
-from torchlegacy.lua._values import call, first
+from torchlegacy.lua._values import call
 from torchlegacy.lua.library._arguments import check_string
 
 

@@ -11,21 +11,18 @@ from operator import sub as minus
 from operator import truediv
 from typing import Any
 
-from torchlegacy._base.spelling import decode, encode, format_number
+from torchlegacy._base.semantics import divide, first, power
+from torchlegacy._base.spelling import encode, format_number
 from torchlegacy._base.table import Table, metamethod
 from torchlegacy._kernels.classes import Tensor
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import STRING_METATABLE, first, lua_type, tonumber
+from torchlegacy.lua._values import STRING_METATABLE, lua_type, tonumber
+from torchlegacy.lua.library._arguments import rejoined
 from torchlegacy.lua.library._format import format as format_in_lua
 
 _NUMBERS = frozenset([int, float])
 _EXACT = 2**53
 _NO_OPERANDS = frozenset([type(None), bool, str])
-
-
-def truthy(value: object) -> bool:
-    """Only nil and false are false: 0 and "" are true."""
-    return value is not None and value is not False
 
 
 def or_(value: Any, default: Any) -> Any:
@@ -81,7 +78,7 @@ def mul(a: Any, b: Any) -> Any:
 def div(a: Any, b: Any) -> Any:
     """Division by zero gives an infinity or NaN."""
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        return a / b if b else a * math.copysign(math.inf, b)
+        return a / b if b else divide(a, b)
     return _general(div, truediv, a, b)
 
 
@@ -95,14 +92,9 @@ def mod(a: Any, b: Any) -> Any:
 
 
 def pow(a: Any, b: Any) -> Any:
-    if type(a) not in _NUMBERS or type(b) not in _NUMBERS:
-        return _general(pow, lambda x, y: x**y, a, b)
-    try:
-        return math.pow(a, b)
-    except (OverflowError, ValueError):
-        if a < 0 and b % 1:
-            return math.nan
-        return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
+    if type(a) in _NUMBERS and type(b) in _NUMBERS:
+        return power(a, b)
+    return _general(pow, lambda x, y: x**y, a, b)
 
 
 def neg(value: Any) -> Any:
@@ -142,8 +134,7 @@ def text(value: object) -> str:
 def concat(*parts: Any) -> Any:
     """`a .. b .. c`, with metamethods. Bytes that make a letter together become that letter."""
     if all(type(part) is str or type(part) in _NUMBERS for part in parts):
-        joined = "".join(map(text, parts))
-        return joined if joined.isascii() else decode(encode(joined))
+        return rejoined("".join(map(text, parts)))
     *others, right = parts
     for left in reversed(others):
         if handler := _concatenation_handler(left) or _concatenation_handler(right):

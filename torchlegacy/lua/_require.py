@@ -10,6 +10,7 @@ from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base import registry
+from torchlegacy._base.semantics import first, is_true
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metatable_of, set_metatable
 from torchlegacy.lua._chunks import existing, open_chunk, script_folder, setfenv
@@ -17,8 +18,7 @@ from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._globals import G
 from torchlegacy.lua._objects import as_package
-from torchlegacy.lua._operators import truthy
-from torchlegacy.lua._values import call, first
+from torchlegacy.lua._values import call
 from torchlegacy.lua.library._arguments import check_string
 
 _NEARBY = "?.lua;?/init.lua"
@@ -98,7 +98,7 @@ def _loader(name: str) -> Any:
 
 def require(name: Any = None, *_: Any) -> Any:
     name = check_string(name, 1, "require")
-    if truthy(loaded[name]):
+    if is_true(loaded[name]):
         return loaded[name]
     if name in _loading:
         raise LuaError(f"loop or previous error loading module '{name}'")

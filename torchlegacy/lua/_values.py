@@ -9,7 +9,8 @@ from typing import Any
 from torchlegacy._base.arity import fitted
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import find_class
-from torchlegacy._base.spelling import encode, format_number, lua_name, parse_number
+from torchlegacy._base.semantics import first
+from torchlegacy._base.spelling import encode, lua_name, parse_number, to_string
 from torchlegacy._base.table import Table, is_table, metamethod, metatable_of, pairs
 from torchlegacy.lua._errors import LuaError
 
@@ -27,13 +28,6 @@ def lua_type(value: object) -> str:
     return "function" if callable(value) else "userdata"
 
 
-def first(results: Any) -> Any:
-    """The first of a call's results."""
-    if isinstance(results, tuple):
-        return results[0] if len(results) else None
-    return results
-
-
 def spread(results: Any) -> tuple[Any, ...]:
     """All of a call's results."""
     return results if isinstance(results, tuple) else (results,)
@@ -42,12 +36,8 @@ def spread(results: Any) -> tuple[Any, ...]:
 def tostring(value: object = None, *_: object) -> str:
     if type(value) is str:
         return value
-    if value is None:
-        return "nil"
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float):
-        return format_number(value)
+    if value is None or isinstance(value, int | float):
+        return to_string(value)
     if handler := metamethod(value, "__tostring"):
         return first(handler(value))  # type: ignore[no-any-return]
     if isinstance(value, TorchObject) or not (callable(value) or lua_type(value) in ("table", "thread")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from torchlegacy._base.semantics import is_true
 from torchlegacy.migrate import _kinds as k
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._context import AND, COMPARISON, CONDITIONAL, NOT, OR, PRODUCT, SIGN, SUM, Code, Context
@@ -125,7 +126,7 @@ def test(w: Context, node: n.Expression) -> Code:
         left, right = test(w, node.left).at(precedence), test(w, node.right).at(precedence)
         return Code(f"{left} {node.operator} {right}", precedence)
     if isinstance(node, n.Constant):
-        return Code(repr(node.value is not None and node.value is not False))
+        return Code(repr(is_true(node.value)))
     return _truth(w, node, w.value(node))
 
 

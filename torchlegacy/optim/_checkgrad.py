@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from torchlegacy._base.guards import guarded
-from torchlegacy.optim._numbers import divide
+from torchlegacy._base.semantics import divide
 from torchlegacy.optim._problem import Objective, Problem
 
 

@@ -10,12 +10,12 @@ from torchlegacy import torch
 from torchlegacy._base.errors import TorchIndexError, TorchTypeError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import find_package
+from torchlegacy._base.semantics import divide
 from torchlegacy._base.spelling import format_float, to_string
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels.elements import to_integer
 from torchlegacy.nn._checks import as_tensor, describe, refusal
 from torchlegacy.nn._guarding import guard_methods
-from torchlegacy.optim._numbers import divide
 
 
 def _mean(values: list[float]) -> float:

@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 from torchlegacy._base.guards import guarded
+from torchlegacy._base.semantics import divide
 from torchlegacy._base.table import Table
-from torchlegacy.optim._numbers import divide, least, most, root
+from torchlegacy.optim._numbers import least, most, root
 from torchlegacy.optim._problem import Objective, Problem
 
 

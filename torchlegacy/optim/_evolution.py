@@ -7,9 +7,10 @@ from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base.guards import guarded
+from torchlegacy._base.semantics import divide
 from torchlegacy._base.spelling import to_string
 from torchlegacy._base.table import Table
-from torchlegacy.optim._numbers import divide, least, root
+from torchlegacy.optim._numbers import least, root
 from torchlegacy.optim._problem import Objective, Problem
 
 

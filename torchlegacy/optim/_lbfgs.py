@@ -6,8 +6,9 @@ from typing import Any
 
 from torchlegacy._base import table
 from torchlegacy._base.guards import guarded
+from torchlegacy._base.semantics import divide
 from torchlegacy._base.table import Table, as_table
-from torchlegacy.optim._numbers import divide, least
+from torchlegacy.optim._numbers import least
 from torchlegacy.optim._problem import Fields, Objective, Problem
 
 

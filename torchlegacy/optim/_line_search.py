@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.guards import guarded
+from torchlegacy._base.semantics import divide
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
-from torchlegacy.optim._numbers import divide, least, most, root
+from torchlegacy.optim._numbers import least, most, root
 from torchlegacy.optim._problem import Objective, Problem, require_like
 
 #: A position, the value there, and the slope.

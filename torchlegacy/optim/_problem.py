@@ -9,6 +9,7 @@ from typing import Any
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.semantics import first
 from torchlegacy._base.spelling import parse_number, python_name
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import as_number
@@ -71,11 +72,6 @@ def require_like(function: str, role: str, value: Any, x: Any) -> None:
         raise error(
             f"expected {role} to match the parameters, a {describe(x)}, got {describe(value)}", function=function
         )
-
-
-def first(returned: Any) -> Any:
-    """What Lua keeps of a call where it needs one value."""
-    return returned[0] if isinstance(returned, tuple) and returned else returned
 
 
 class Problem:

@@ -6,10 +6,11 @@ from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base.guards import guarded
+from torchlegacy._base.semantics import divide, power
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.nn._checks import describe
-from torchlegacy.optim._numbers import divide, raised, root
+from torchlegacy.optim._numbers import root
 from torchlegacy.optim._problem import Fields, Objective, Problem
 from torchlegacy.TH._chains import Call, run_in_turn
 from torchlegacy.TH._elementwise import cmul, mul, plus
@@ -128,7 +129,7 @@ def adam(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> Re
     loss, gradient, calls = _evaluate(problem, x)
     mean, square = state.tensor("m", gradient), state.tensor("v", gradient)
     steps = state["t"] = steps + 1
-    rate = divide(rate * root(1 - raised(beta2, steps)), 1 - raised(beta1, steps))
+    rate = divide(rate * root(1 - power(beta2, steps)), 1 - power(beta1, steps))
     calls.append((_blend, mean, mean, gradient, beta1, 1 - beta1))
     calls.append((_blend_square, square, square, gradient, beta2, 1 - beta2))
     run_in_turn([*calls, (_add_over_root, x, x, mean, square, -rate, epsilon)])
@@ -150,7 +151,7 @@ def adamax(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> 
     state["t"] = steps
     run_in_turn([*calls, (_blend, mean, mean, gradient, beta1, 1 - beta1), (mul, peak, peak, beta2)])
     peak.cmax(torch.abs(gradient).add(epsilon))
-    return x.addcdiv(-divide(rate, 1 - raised(beta1, steps)), mean, peak), Table(loss)
+    return x.addcdiv(-divide(rate, 1 - power(beta1, steps)), mean, peak), Table(loss)
 
 
 def _keep_for_torch7(problem: Problem, x: Any, name: str) -> None:
@@ -227,7 +228,7 @@ def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tu
     config, state = problem.config, problem.state
     defaults = {"eta0": 1e-4, "lambda": 1e-4, "alpha": 0.75, "t0": 1e6}
     options = {name: config.number(name, default) for name, default in defaults.items()}
-    first_rate, decay, power, warm_up = options.values()
+    first_rate, decay, exponent, warm_up = options.values()
     rate, weight, steps = state.number("eta_t", first_rate), state.number("mu_t", 1), state.number("t", 0) + 1
     loss, gradient = problem.evaluate(x)
     average = state.tensor("ax", x)
@@ -239,7 +240,7 @@ def asgd(opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> tu
     for name, value in options.items():
         config[name] = value
     state["t"], state["mu_t"] = steps, 1 / max(1, steps - warm_up)
-    state["eta_t"] = divide(first_rate, torch.pow(1 + decay * first_rate * steps, power))
+    state["eta_t"] = divide(first_rate, torch.pow(1 + decay * first_rate * steps, exponent))
     return x, Table(loss), average
 
 

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from torchlegacy._base.errors import TorchError, TorchOSError, TorchTypeError, TorchValueError
 from torchlegacy._base.files import checked_path, open_path, system_error
 from torchlegacy._base.registry import register_class, type_of
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.signatures import NUMBER_TYPES
 from torchlegacy._base.spelling import decode, encode
 from torchlegacy._kernels.classes import KINDS
@@ -122,7 +123,7 @@ class File:
 
     def referenced(self, ref: bool) -> Self:
         """Whether an object that is written again, even after a change, is only a reference to the first time."""
-        self._reader.referenced = self._writer.referenced = ref is not None and ref is not False
+        self._reader.referenced = self._writer.referenced = is_true(ref)
         return self
 
     def isBinary(self) -> bool:
@@ -184,7 +185,7 @@ class File:
         return self._attempt("r", 0, self._codec.read_int) == 1
 
     def writeBool(self, value: Any) -> None:
-        self._attempt("w", None, self._codec.write_int, int(value is not None and value is not False))
+        self._attempt("w", None, self._codec.write_int, int(is_true(value)))
 
     def readString(self, format: str) -> str:
         """With "*l" the next line, without its end; with "*a" all that is left."""

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from torchlegacy._base.arity import fitted
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import find_class, type_of
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 Steps = Generator[Any, Any, Any]
 
 _VERSION = re.compile(r"V (\d{1,9})", re.ASCII)
-_TAKES_ANY_NUMBER = 0x04  # inspect.CO_VARARGS
 _SMALL_STORAGE = 8192
 _CUDA = re.compile(r"torch\.Cuda(\w*)(Tensor|Storage)")
 
@@ -205,7 +205,8 @@ class Reader:
     def _instance(self, instance: Any, version: int) -> Steps:
         cls = type(instance)
         if read := own_method(cls, "read"):
-            self._call(read, instance, *(self._file(), version)[: 2 if _takes_version(read) else 1])
+            # Lua drops the arguments that a function does not name, and many a `read` names only the file.
+            self._call(read, *fitted(read, (instance, self._file(), version)))
         else:
             start = self.codec.stream.tell() if self.codec.stream.seekable() else 0
             try:
@@ -247,9 +248,3 @@ def _class_for(name: str, version: int) -> type[Any]:
     if not issubclass(cls, Tensor | Storage | TorchObject) and not own_method(cls, "read"):
         raise FormatError(f"a {name} cannot be read from a file")
     return cls
-
-
-def _takes_version(read: Callable[..., Any]) -> bool:
-    """Lua drops the arguments that a function does not name, and many a `read` names only the file."""
-    code = getattr(read, "__code__", None)
-    return code is None or code.co_argcount > 2 or bool(code.co_flags & _TAKES_ANY_NUMBER)

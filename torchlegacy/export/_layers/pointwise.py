@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from torchlegacy._base.semantics import is_true
 from torchlegacy.export._builder import Builder, Tensor, describe
 from torchlegacy.export._errors import ExportError
 from torchlegacy.export._rules import class_name, rule
@@ -181,7 +182,7 @@ def lookup(g: Builder, m: Any, x: Tensor) -> Tensor:
     if x.rank > 2:
         g.require(x, 1, 2)
     rows, width = g.array(m, "weight").shape
-    limited = m.maxNorm is not None and m.maxNorm is not False
+    limited = is_true(m.maxNorm)
     return g.emit(
         "Embedding",
         _indices(g, x, rows),

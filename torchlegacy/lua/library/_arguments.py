@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from torchlegacy._base.semantics import first
 from torchlegacy._base.spelling import decode, encode, format_number, parse_number
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy.lua._errors import LuaError
@@ -26,10 +27,6 @@ def wrong_type(value: object, position: int, function: str, expected: str) -> Lu
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def is_true(value: object) -> bool:
-    return value is not None and value is not False
 
 
 def check_string(value: Any, position: int, function: str) -> str:
@@ -78,8 +75,7 @@ def check_function(value: Any, position: int, function: str) -> Callable[..., An
 
 
 def first_result(function: Any, *arguments: Any) -> Any:
-    values = call(function, *arguments)
-    return values[0] if values else None
+    return first(call(function, *arguments))
 
 
 def results(values: tuple[Any, ...] | list[Any]) -> Any:

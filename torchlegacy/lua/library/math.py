@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from torchlegacy._base.semantics import power
 from torchlegacy.lua.library._arguments import check_integer, check_number
 
 __all__ = [
@@ -100,13 +101,7 @@ def fmod(x: Any = None, y: Any = None, *_: Any) -> float:
 
 
 def pow(x: Any = None, y: Any = None, *_: Any) -> float:
-    x, y = check_number(x, 1, "pow"), check_number(y, 2, "pow")
-    try:
-        return math.pow(x, y)
-    except (ValueError, OverflowError):
-        if x < 0 and y % 1:
-            return math.nan
-        return math.copysign(math.inf, x) if y % 2 == 1 else math.inf
+    return power(check_number(x, 1, "pow"), check_number(y, 2, "pow"))
 
 
 def atan2(y: Any = None, x: Any = None, *_: Any) -> float:

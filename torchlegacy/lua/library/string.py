@@ -11,6 +11,7 @@ from typing import Any
 
 from torchlegacy._base import patterns
 from torchlegacy._base.errors import TorchValueError
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import decode, encode, format_number
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy.lua._errors import LuaError
@@ -24,7 +25,6 @@ from torchlegacy.lua.library._arguments import (
     first_result,
     from_bytewise,
     is_number,
-    is_true,
     rejoined,
     results,
 )

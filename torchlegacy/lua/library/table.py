@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlegacy._base import table as tables
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import format_number
 from torchlegacy._base.table import Table, raw_get, raw_length, raw_set
 from torchlegacy.lua._errors import LuaError
@@ -136,9 +137,7 @@ def sort(table: Any = None, comes_before: Any = None, *_: Any) -> None:
         values = list(items)
         if comes_before is not None:
             function = check_function(comes_before, 2, "sort")
-            _quicksort(
-                values, lambda a, b: (answer := first_result(function, a, b)) is not None and answer is not False
-            )
+            _quicksort(values, lambda a, b: is_true(first_result(function, a, b)))
         elif all(type(value) is str and value.isascii() for value in values):
             values.sort()
         elif not all(type(value) in (int, float) for value in values):

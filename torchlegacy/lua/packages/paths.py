@@ -9,6 +9,7 @@ from sys import executable, modules
 from typing import Any
 
 from torchlegacy import lua
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
 from torchlegacy.lua.library import string
 from torchlegacy.lua.library._arguments import (
@@ -18,7 +19,6 @@ from torchlegacy.lua.library._arguments import (
     check_integer,
     check_string,
     first_result,
-    is_true,
 )
 from torchlegacy.lua.packages._filesystem import attempt, calling_file, listing
 

@@ -8,9 +8,10 @@ from functools import lru_cache, partial
 from typing import Any
 
 from torchlegacy import lua
+from torchlegacy._base.semantics import is_true
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import first_result, is_true
+from torchlegacy.lua.library._arguments import first_result
 
 _BINARY = ("+", "-", "*", "/", "%", "^", "..", "<", "<=", ">", ">=", "==", "~=", "and", "or")
 _OPERATORS = {
@@ -49,8 +50,3 @@ def one_result(value: Any) -> Callable[..., Any]:
 def predicate(value: Any) -> Callable[..., bool]:
     function = as_function(value)
     return lambda *arguments: is_true(first_result(function, *arguments))
-
-
-def equal(a: Any, b: Any) -> bool:
-    """Lua's `==`, for which true is not 1."""
-    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)

@@ -7,8 +7,9 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
-from torchlegacy.lua.library._arguments import LuaIterator, check_string, check_table, is_true
+from torchlegacy.lua.library._arguments import LuaIterator, check_string, check_table
 from torchlegacy.lua.packages import lfs
 from torchlegacy.lua.packages._filesystem import attempt
 from torchlegacy.lua.packages.pl.List import make_list

@@ -1,0 +1,33 @@
+"""Lua's truth, results and arithmetic, where Python's own would differ."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+
+def is_true(value: object) -> bool:
+    """Only nil and false are false: 0 and "" are true."""
+    return value is not None and value is not False
+
+
+def first(results: Any) -> Any:
+    """The first of a call's results, of which several are a tuple."""
+    if isinstance(results, tuple):
+        return results[0] if len(results) else None
+    return results
+
+
+def divide(a: float, b: float) -> float:
+    """Division by zero gives an infinity or NaN."""
+    return a / b if b else a * math.copysign(math.inf, b)
+
+
+def power(base: float, exponent: float) -> float:
+    """C's `pow`, which gives an infinity or NaN where Python's raises."""
+    try:
+        return math.pow(base, exponent)
+    except (OverflowError, ValueError):
+        if base < 0 and exponent % 1:
+            return math.nan
+        return math.copysign(math.inf, base) if exponent % 2 == 1 else math.inf
