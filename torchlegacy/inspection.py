@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from torchlegacy import nn, t7, torch
+from torchlegacy._base.messages import noun_for
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import to_string
@@ -158,7 +159,7 @@ def _tree(root: _Place, depth: int | None, entries: int | None, models: dict[int
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    return f"{count:,} {noun_for(count, one, many)}"
 
 
 def _survey(root: _Place) -> tuple[list[tuple[_Place, Model]], list[Obstacle]]:

@@ -73,10 +73,3 @@ def encode(text: str) -> bytes:
 
 def decode(data: bytes | bytearray | memoryview) -> str:
     return str(data, "utf-8", "surrogateescape")
-
-
-def printable(text: str) -> str:
-    """The text with escapes in place of whatever a terminal would act on or could not show."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -15,8 +15,8 @@ from typing import NoReturn
 
 from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
+from torchlegacy._base.messages import printable
 from torchlegacy._base.pipes import abandon_output
-from torchlegacy._base.spelling import printable
 from torchlegacy.cli import _compare, _convert, _doctor, _inspect, _migrate, _recorder, _running
 from torchlegacy.cli._progress import showing_progress
 

@@ -6,7 +6,7 @@ import argparse
 import re
 from typing import Any
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 
 _DESCRIPTION = """\
 Converts a Torch7 model to the format that the name of OUT ends in:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 
 # Output that goes to a file or a pipe is not wrapped, so that each row can be found with grep.
 _UNWRAPPED = 10_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 from torchlegacy.cli._display import print_json, print_table
 
 if TYPE_CHECKING:

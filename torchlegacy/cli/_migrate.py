@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import counted, printable
 
 _DESCRIPTION = """\
 Turns a Lua script or a project into Python: each x.lua gives an x.py, which runs with `python x.py`.
@@ -29,10 +29,6 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     return parser
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def run(options: argparse.Namespace) -> int:
     from torchlegacy import lua, migrate
 
@@ -42,11 +38,11 @@ def run(options: argparse.Namespace) -> int:
     for finding in findings:
         print(printable(str(finding._replace(file=str(migration.root / finding.file)))))
     failures = sum(finding.column > 0 for finding in findings)
-    files = _counted(len(migration.texts) - len(kept), "file")
+    files = counted(len(migration.texts) - len(kept), "file")
     summary = [f"{files} can be migrated" if options.check else f"Wrote {files} to {options.output or migration.root}"]
     if failures:
-        summary.append(f"{_counted(failures, 'file')} left out")
+        summary.append(f"{counted(failures, 'file')} left out")
     if len(findings) > failures:
-        summary.append(f"{_counted(len(findings) - failures, 'place')} to look at")
+        summary.append(f"{counted(len(findings) - failures, 'place')} to look at")
     print(printable("; ".join(summary)) + ".")
     return int(bool(findings if options.check else failures))

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from torchlegacy._base import progress
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 
 _PATIENCE_SECONDS = 0.3
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from itertools import zip_longest
 from typing import NamedTuple
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 from torchlegacy.comparison._elements import Tolerance
 from torchlegacy.comparison._results import Entry, LogComparison
 from torchlegacy.comparison._values import checked_globs

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from torchlegacy._base.guards import guarded_class
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import counted, printable
 
 Status = Literal["match", "differs", "missing", "extra", "type", "size"]
 Outcome = Literal["match", "differs", "failed", "skipped"]
@@ -71,7 +71,7 @@ class Comparison:
     @property
     def summary(self) -> str:
         """The verdict in one line."""
-        compared = _counted(len(self.entries), "path")
+        compared = counted(len(self.entries), "path")
         return f"Match: {compared} compared." if self else f"Different: {len(self.differences)} of {compared}."
 
     def __bool__(self) -> bool:
@@ -91,9 +91,9 @@ class LogComparison(Comparison):
 
     @property
     def summary(self) -> str:
-        lines = _counted(len(self.entries), "line")
+        lines = counted(len(self.entries), "line")
         if self:
-            return f"Match: {lines} with {_counted(sum(entry.elements for entry in self.entries), 'number')} compared."
+            return f"Match: {lines} with {counted(sum(entry.elements for entry in self.entries), 'number')} compared."
         differences = self.differences
         first, values = differences[0], differences[0].worst_values
         cause = f"{values[0]:.15g} vs {values[1]:.15g}" if values else first.detail
@@ -153,11 +153,11 @@ class Replay(Comparison):
     @property
     def summary(self) -> str:
         counts = Counter(step.status for step in self.steps)
-        skipped = f" Skipped: {_counted(counts['skipped'], 'step')}." if counts["skipped"] else ""
+        skipped = f" Skipped: {counted(counts['skipped'], 'step')}." if counts["skipped"] else ""
         if first := self.first_divergence:
             failed = f" and {counts['failed']} cannot run" if counts["failed"] else ""
             verb = "that cannot run" if first.status == "failed" else "to diverge"
-            tally = f"Of {_counted(len(self.steps), 'step')}, {counts['differs']} diverged{failed}.{skipped}"
+            tally = f"Of {counted(len(self.steps), 'step')}, {counts['differs']} diverged{failed}.{skipped}"
             return f"Different: the first layer {verb} is {first}.\n  {first.detail}\n{tally}"
         if not self:
             first = next(step for step in self.steps if step.whole_status in _FAULTS)
@@ -165,10 +165,6 @@ class Replay(Comparison):
                 "Different: every layer matches on its recorded inputs, but small errors add up in the whole model, "
                 f"and pass the tolerance at {first}.{skipped}"
             )
-        layers = _counted(len({step.path for step in self.steps}), "layer")
+        layers = counted(len({step.path for step in self.steps}), "layer")
         passes = "forward only" if self.steps[-1].direction == "forward" else "forward and backward"
         return f"Match: {layers}, {passes}, one by one and as a whole.{skipped}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

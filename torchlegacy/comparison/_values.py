@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from torchlegacy._base.errors import TorchTypeError
+from torchlegacy._base.messages import printable
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import typename
-from torchlegacy._base.spelling import decode, lua_name, printable
+from torchlegacy._base.spelling import decode, lua_name
 from torchlegacy._base.table import is_table, pairs
 from torchlegacy._kernels.classes import Storage, Tensor
 

@@ -11,7 +11,8 @@ from copy import deepcopy
 import tree_sitter
 import tree_sitter_lua
 
-from torchlegacy._base.spelling import decode, printable
+from torchlegacy._base.messages import printable
+from torchlegacy._base.spelling import decode
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._lexemes import Source, read_number
 

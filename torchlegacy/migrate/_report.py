@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Protocol
 
-from torchlegacy._base.spelling import printable
+from torchlegacy._base.messages import printable
 from torchlegacy.migrate import _nodes as n
 from torchlegacy.migrate._findings import Finding
 from torchlegacy.migrate._program import Program

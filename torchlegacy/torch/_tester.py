@@ -10,6 +10,7 @@ from typing import Any
 
 from torchlegacy._base import patterns
 from torchlegacy._base.errors import TorchError, TorchTypeError, TorchValueError
+from torchlegacy._base.messages import counted
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import lua_name, to_string
@@ -117,7 +118,7 @@ class Tester(TorchObject):
         early_warnings = self._counts["warning"][""]
         for counter in self._counts.values():
             counter.clear()
-        _write(f"Running {_counted(len(chosen), 'test')}\n")
+        _write(f"Running {counted(len(chosen), 'test')}\n")
         for number, name in enumerate(chosen, 1):
             title = f"{number:{len(str(len(chosen)))}}/{len(chosen)} {name} ".ljust(_WIDTH - 7, ".") + " "
             _write(f"{title}[WAIT]")
@@ -167,12 +168,12 @@ class Tester(TorchObject):
     def _report(self, chosen: list[str], early_warnings: int) -> None:
         counts = self._counts
         self.countasserts = counts["pass"].total() + counts["failure"].total()
-        totals = [_counted(len(counts[outcome]), outcome) for outcome in ("failure", "error")]
+        totals = [counted(len(counts[outcome]), outcome) for outcome in ("failure", "error")]
         if warned := len(counts["warning"]) + early_warnings:
-            totals.append(_counted(warned, "warning"))
+            totals.append(counted(warned, "warning"))
         if disabled := sum(bool(self.disabledTests[name]) for name in chosen):
             totals.append(f"{disabled} disabled")
-        _write(f"Completed {_counted(self.countasserts, 'assert')} in {_counted(len(chosen), 'test')} with ")
+        _write(f"Completed {counted(self.countasserts, 'assert')} in {counted(len(chosen), 'test')} with ")
         _write(" and ".join(totals) + "\n")
         if not self.summaryOnly and (details := [*self.errors, *self.warnings]):
             rule = "-" * _WIDTH + "\n"
@@ -322,10 +323,6 @@ def _raised_by(function: Test) -> Exception | None:
 
 def _as_names(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(as_table(names))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _write(text: str) -> None:
