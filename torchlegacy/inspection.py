@@ -8,11 +8,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from torchlegacy import nn, t7, torch
+from torchlegacy._base import objects
 from torchlegacy._base.messages import noun_for
-from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import to_string
-from torchlegacy._base.table import Table, pairs
+from torchlegacy._base.table import Table
 from torchlegacy.nn._module import parameter_lists
 from torchlegacy.t7.loading import skim
 
@@ -116,11 +117,7 @@ def _shortened(text: str) -> str:
 
 
 def _entries(value: Any) -> list[tuple[Any, Any]]:
-    if isinstance(value, t7.LuaFunction):
-        return [("upvalues", value.upvalues)]
-    if isinstance(value, TorchObject):
-        return list(fields(value).items())
-    return pairs(value) if isinstance(value, Table) else []
+    return [("upvalues", value.upvalues)] if isinstance(value, t7.LuaFunction) else objects.entries(value)
 
 
 def _is_module(value: Any) -> bool:

@@ -34,3 +34,11 @@ def test_a_model_converts_to_arrays(tmp_path):
     export.convert(model.cuda(), tmp_path / "gpu.npz")
     with np.load(tmp_path / "cpu.npz") as expected, np.load(tmp_path / "gpu.npz") as got:
         np.testing.assert_equal(dict(got), dict(expected))
+
+
+def test_models_in_dicts_and_lists_leave_the_gpu_too(tmp_path):
+    model = network().cuda()
+    export.convert({"nets": [model], "best": model}, tmp_path / "cpu.t7")
+    assert b"Cuda" not in (tmp_path / "cpu.t7").read_bytes()
+    loaded = torch.load(tmp_path / "cpu.t7")
+    assert loaded.nets[1] is loaded.best

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.export.conversion import chain, filled, imported
-from torchlegacy import Table, nn, torch
+from torchlegacy import Table, cudnn, export, nn, torch
 from torchlegacy.cli import main
 from torchlegacy.export import _rules
 
@@ -142,3 +142,22 @@ def test_converting_needs_no_pytorch(model, tmp_path, request):
         assert "torch" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script, tmp_path], cwd=request.config.rootpath, check=True)
+
+
+@pytest.mark.parametrize(
+    ("holding", "key", "name"),
+    [
+        (lambda net: {"a.b": net}, "a.b", "a%2Eb"),
+        (lambda net: [net], "1", "1"),
+        (lambda net: Table(nets=(net,)), "nets.1", "nets.1"),
+    ],
+)
+def test_a_checkpoint_may_be_made_of_dicts_and_lists(holding, key, name, tmp_path):
+    checkpoint = holding(chain(nn.Linear(2, 2), cudnn.ReLU()))
+    for suffix in ("t7", "npz"):
+        export.convert(checkpoint, tmp_path / f"out.{suffix}")
+    saved = (tmp_path / "out.t7").read_bytes()
+    assert b"nn.ReLU" in saved and b"cudnn" not in saved
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert set(arrays) == {f"{name}.modules.1.weight", f"{name}.modules.1.bias"}
+    assert export.convert(checkpoint, tmp_path / "out.onnx", key=key).outputs == ["Nx2"]

@@ -97,6 +97,13 @@ def fields(instance: TorchObject) -> dict[Any, Any]:
     return {name: value for name, value in TorchObject.__getstate__(instance).items() if value is not None}
 
 
+def entries(value: object) -> list[tuple[Any, Any]]:
+    """The keys and values of a table, or the fields of an object. Any other value has none."""
+    if isinstance(value, TorchObject):
+        return list(fields(value).items())
+    return pairs(value) if is_table(value) else []
+
+
 @guarded  # here, since pickles must name the very function that is published
 def setmetatable(table: Any, name: str) -> Any:
     """Gives an object another class. A table cannot change its class, so its fields are returned in a new object."""

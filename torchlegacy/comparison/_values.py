@@ -12,10 +12,10 @@ import numpy as np
 
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.messages import printable
-from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.objects import TorchObject, entries
 from torchlegacy._base.registry import typename
 from torchlegacy._base.spelling import decode, lua_name
-from torchlegacy._base.table import is_table, pairs
+from torchlegacy._base.table import is_table
 from torchlegacy._kernels.classes import Storage, Tensor
 
 _TEXT_SHOWN = 40
@@ -46,9 +46,7 @@ def category(value: Any) -> str:
 
 
 def entries_of(table: Any) -> list[tuple[Any, Any]]:
-    if isinstance(table, TorchObject):
-        return list(fields(table).items())
-    return pairs(table if is_table(table) else dict(table))
+    return entries(dict(table) if isinstance(table, Mapping) else table)
 
 
 def scratch_of(value: Any) -> set[str]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from torchlegacy import cudnn, nn
-from torchlegacy._base.objects import TorchObject, fields, setmetatable
+from torchlegacy._base.objects import TorchObject, entries, fields, setmetatable
 from torchlegacy._base.registry import type_of
-from torchlegacy._base.table import Table
+from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy._kernels import views
 from torchlegacy._kernels.classes import kind_named
 from torchlegacy._kernels.storage import StorageBase
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.export._errors import ExportError
-from torchlegacy.export._tensors import dotted, entries
+from torchlegacy.export._tensors import dotted
 from torchlegacy.nn._cloning import deep_clone
 
 _CPU_TYPES = {"torch.CudaTensor": "torch.FloatTensor"} | {
@@ -29,6 +29,10 @@ def on_host(value: Any) -> Any:
 
 
 def _on_host(value: Any, done: dict[int, Any]) -> Any:
+    if type(value) in (list, tuple, dict) and id(value) not in done:
+        done[id(value)] = value  # It may hold itself.
+        items = [deep_clone(item, done, _on_host) for item in (value.values() if type(value) is dict else value)]
+        done[id(value)] = dict(zip(value, items, strict=True)) if type(value) is dict else type(value)(items)
     if isinstance(value, TensorBase | StorageBase) and value._kind.is_cuda and id(value) not in done:
         host = value._kind.host
         if isinstance(value, StorageBase):
@@ -50,7 +54,8 @@ def for_cpu(value: Any) -> Any:
         for key, item in entries(owner):
             if key == "_type" and isinstance(item, str):
                 owner[key] = _CPU_TYPES.get(item, item)
-            elif isinstance(item, Table | TorchObject):
+            # A list in a field of an object stays one, since the object's own methods index it.
+            elif isinstance(item, Table | TorchObject) or (is_table(item) and isinstance(owner, Table)):
                 if id(item) not in done:
                     path = "" if owner is holder else dotted(name, key)
                     done[id(item)] = item, _replacement(item, path, done)
@@ -60,6 +65,8 @@ def for_cpu(value: Any) -> Any:
 
 
 def _replacement(module: Any, path: str, done: dict[int, tuple[Any, Any]]) -> Any:
+    if is_table(module):
+        return as_table(module)
     name = type_of(module)
     if isinstance(module, nn.DataParallelTable | nn.GPU) and len(module.modules):
         inner = module.modules[1]

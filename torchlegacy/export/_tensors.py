@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import numpy as np
 
-from torchlegacy._base.objects import TorchObject, fields
+from torchlegacy._base.objects import TorchObject, entries
 from torchlegacy._base.registry import type_of
 from torchlegacy._base.spelling import encode, to_string
-from torchlegacy._base.table import Table, pairs
+from torchlegacy._base.table import as_table, is_table
 from torchlegacy._kernels.tensor import TensorBase
 from torchlegacy.export._errors import ExportError
 from torchlegacy.nn import Module
@@ -27,12 +27,6 @@ def is_module(value: Any) -> bool:
     return isinstance(value, Module) or (
         isinstance(value, TorchObject) and any(name in vars(value) for name in ("output", "modules", "weight"))
     )
-
-
-def entries(value: Any) -> list[tuple[Any, Any]]:
-    if isinstance(value, TorchObject):
-        return list(fields(value).items())
-    return list(pairs(value)) if isinstance(value, Table) else []
 
 
 def _step(key: Any) -> str:
@@ -65,8 +59,8 @@ def _listed(names: list[str]) -> str:
 
 def follow(root: Any, key: str) -> Any:
     """The value at a key such as `model`, `nets.2` or `model.modules[3]`."""
-    if isinstance(root, Table) and root[key] is not None:
-        return root[key]
+    if is_table(root) and (value := as_table(root)[key]) is not None:
+        return value
     for step in re.findall(r"[^.\[\]]+", key):
         spelled = {spelling: item for name, item in entries(root) for spelling in (_step(name), to_string(name))}
         if step not in spelled:
