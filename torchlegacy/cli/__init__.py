@@ -1,7 +1,8 @@
 """The `torchlegacy` command: argument parsing and display only.
 
-Each command is a module in `_COMMANDS`, with `add_parser(commands)` and `run(options)`, which returns the exit status.
-It imports what is slow inside `run`, so that `--help` stays quick.
+Each command is the module of its name in `_COMMANDS`. It has the texts of its help (`SUMMARY`, `DESCRIPTION` and
+`EXAMPLES`), `add_arguments(parser)`, and `run(options)`, which returns the exit status. It imports what is slow inside
+`run`, so that `--help` stays quick.
 """
 
 from __future__ import annotations
@@ -17,12 +18,12 @@ from torchlegacy import __version__
 from torchlegacy._base.errors import TorchError
 from torchlegacy._base.messages import printable
 from torchlegacy._base.pipes import abandon_output
-from torchlegacy.cli import _compare, _convert, _doctor, _inspect, _migrate, _recorder, _running
+from torchlegacy.cli import _compare, _convert, _doctor, _inspect, _migrate, _recorder, _run
 from torchlegacy.cli._progress import showing_progress
 
 __all__ = ["main"]
 
-_COMMANDS = (_running, _migrate, _inspect, _compare, _recorder, _convert, _doctor)
+_COMMANDS = (_run, _migrate, _inspect, _compare, _recorder, _convert, _doctor)
 _BAD_INPUT = 2
 
 
@@ -41,7 +42,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"torchlegacy {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in _COMMANDS:
-        command.add_parser(commands).set_defaults(run=command.run)
+        subparser = commands.add_parser(
+            command.__name__.rpartition("._")[2],
+            help=command.SUMMARY,
+            description=command.DESCRIPTION,
+            epilog=command.EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
     return parser
 
 
@@ -50,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(arguments)
+        status = _dispatch(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         return abandon_output()
@@ -62,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(arguments: Sequence[str] | None) -> int:
+def _dispatch(arguments: Sequence[str] | None) -> int:
     try:
         options = _parser().parse_args(arguments)
     except SystemExit as stop:

@@ -3,38 +3,32 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torchlegacy.cli._display import is_narrow, print_json, print_table
 
 if TYPE_CHECKING:
     from torchlegacy.comparison import Comparison, Entry, Replay
 
-_DESCRIPTION = """\
+SUMMARY = "show where two files of results differ, or which layer of a recording"
+DESCRIPTION = """\
 Shows where two .t7, .npy or .npz files differ: tensors, tables or whole models; or two text logs.
 Given one recording (see `torchlegacy recorder`), runs it again and names the first layer that diverges.
 Numbers match when |new - legacy| <= atol + rtol * |legacy|; NaN matches only NaN.
 Exits with 0 for a match, 1 for a difference and 2 for bad input."""
-
-_EXAMPLE = """\
+EXAMPLES = """\
 examples:
   torchlegacy compare recording.t7 --html report.html
   torchlegacy compare old.log new.log --ignore 'took *s'
   torchlegacy compare recorded.t7 run.t7 --rtol 1e-6 --ignore '*.gradInput'"""
+
 
 _COLUMNS = {"path": False, "status": False, "max abs": True, "max rel": True, "differing": True}
 _STEP_COLUMNS = {"path": False, "layer": False, "pass": False, "status": False, "alone": True, "whole": True}
 _SHOWN_WHOLE, _ROWS_SHOWN, _STEPS_SHOWN = 20, 200, 60
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "compare",
-        help="show where two files of results differ, or which layer of a recording",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("legacy", metavar="LEGACY", help="the recorded results, or a recording of a model")
     add("new", metavar="NEW", nargs="?", help="the results of the port")
@@ -51,7 +45,6 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("--all", action="store_true", help="show every path, even equal options and strings")
     add("--json", action="store_true", help="print every path as JSON")
     add("--html", metavar="FILE", help="also write a report with a plot of the errors")
-    return parser
 
 
 def run(options: argparse.Namespace) -> int:

@@ -8,17 +8,18 @@ from typing import Any
 
 from torchlegacy._base.messages import printable
 
-_DESCRIPTION = """\
+SUMMARY = "convert a model to ONNX, PyTorch or plain arrays"
+DESCRIPTION = """\
 Converts a Torch7 model to the format that the name of OUT ends in:
   .onnx                 for ONNX Runtime and others, with a free batch size
   .py                   PyTorch source, with its weights in a .safetensors file beside it
   .safetensors, .npz    the weights alone, under Torch7's names
   .t7                   for a Torch7 without CUDA
 Exits with 0 when done, 1 if the result differs from the original, and 2 for bad input."""
-
-_EXAMPLE = """\
+EXAMPLES = """\
 example:
   torchlegacy convert checkpoint.t7 model.onnx --key model --input-size 1x3x224x224"""
+
 
 _SIZE = re.compile(r"[1-9][0-9]{0,8}(x[1-9][0-9]{0,8})*")
 
@@ -31,14 +32,7 @@ def _input_size(text: str) -> Any:
     return sizes if len(sizes) > 1 else sizes[0]
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "convert",
-        help="convert a model to ONNX, PyTorch or plain arrays",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a .t7 file")
     add("out", metavar="OUT", help="the file to write")
@@ -49,7 +43,6 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         type=_input_size,
         help="as in 1x3x224x224, with commas between the tensors of a table; runs the result beside the original",
     )
-    return parser
 
 
 def run(options: argparse.Namespace) -> int:

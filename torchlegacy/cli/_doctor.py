@@ -5,9 +5,16 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import platform
-from typing import Any
 
 from torchlegacy import __version__
+
+SUMMARY = "show what this installation computes with"
+DESCRIPTION = """\
+Shows the instruction set, the threads, the BLAS, the GPU and the extras that torchlegacy finds."""
+EXAMPLES = """\
+example:
+  torchlegacy doctor"""
+
 
 #: The modules that each extra brings, and what it is for.
 _EXTRAS = {
@@ -16,15 +23,8 @@ _EXTRAS = {
 }
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "doctor",
-        help="show what this installation computes with",
-        description="Shows the instruction set, the threads, the BLAS, the GPU and the extras that torchlegacy finds.",
-        epilog="example:\n  torchlegacy doctor",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    return parser
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
 
 
 def run(options: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torchlegacy._base.messages import printable
 from torchlegacy.cli._display import print_json, print_table
@@ -11,14 +11,15 @@ from torchlegacy.cli._display import print_json, print_table
 if TYPE_CHECKING:
     from torchlegacy.inspection import Inspection, Item, Model
 
-_DESCRIPTION = """\
+SUMMARY = "show what a .t7 file holds"
+DESCRIPTION = """\
 Shows a .t7 file's dialect, its contents, the layers of its models, and what in it cannot run.
 The data of large tensors is skipped, and nothing in the file is run.
 Exits with 0, or with 2 for a file that cannot be read."""
-
-_EXAMPLE = """\
+EXAMPLES = """\
 example:
   torchlegacy inspect checkpoint.t7 --depth 2"""
+
 
 _DEEPEST_INDENT = 30
 _MODELS_SHOWN = 10
@@ -30,14 +31,7 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "inspect",
-        help="show what a .t7 file holds",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE")
     add("--depth", type=_count, default=4, metavar="N", help="levels of the tree to show (4)")
@@ -47,7 +41,6 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     limit = parser.add_argument_group("limits").add_argument
     limit("--max-depth", type=_count, metavar="N", help="refuse a file that nests deeper (1,000,000)")
     limit("--max-unpacked-bytes", type=_count, metavar="N", help="refuse a file that unpacks to more (64 GiB)")
-    return parser
 
 
 def run(options: argparse.Namespace) -> int:

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from torchlegacy._base.messages import counted, printable
 
-_DESCRIPTION = """\
+SUMMARY = "turn a Lua script or project into Python"
+DESCRIPTION = """\
 Turns a Lua script or a project into Python: each x.lua gives an x.py, which runs with `python x.py`.
 Ends with a list of what is not supported, by file and line.
 Exits with 1 if a file was left out, or with --check if the list is not empty, and with 2 for bad input."""
+EXAMPLES = """\
+example:
+  torchlegacy migrate --check char-rnn
+  torchlegacy migrate char-rnn"""
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "migrate",
-        help="turn a Lua script or project into Python",
-        description=_DESCRIPTION,
-        epilog="example:\n  torchlegacy migrate --check char-rnn\n  torchlegacy migrate char-rnn",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="a Lua file, or a folder of them")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="where the Python goes (beside the Lua)")
     parser.add_argument("--force", action="store_true", help="overwrite Python files that exist")
     parser.add_argument("--check", action="store_true", help="write nothing; only list what is not supported")
-    return parser
 
 
 def run(options: argparse.Namespace) -> int:

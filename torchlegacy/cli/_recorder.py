@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
-_DESCRIPTION = """\
+SUMMARY = "print the Lua script that records a model for compare"
+DESCRIPTION = """\
 Prints a Lua script that records, in Torch7, what each layer of a model takes and returns.
 `torchlegacy compare` runs the recording again here, and names the first layer that diverges."""
-
-_EXAMPLE = """\
+EXAMPLES = """\
 example:
   torchlegacy recorder > recorder.lua
   th recorder.lua model.t7 1x3x224x224 recording.t7     # on the machine with Torch7
   torchlegacy compare recording.t7"""
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "recorder",
-        help="print the Lua script that records a model for compare",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    return parser
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
 
 
 def run(options: argparse.Namespace) -> int:

@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import Any
 
 from torchlegacy._cuda.choice import DEVICES
 
-_DESCRIPTION = """\
+SUMMARY = "run a Lua script as th would"
+DESCRIPTION = """\
 Runs a Torch7 script as `th` would, by translating it to Python in memory.
 Exits with the script's status: 1 after an error, and 2 if the script cannot be read."""
+EXAMPLES = """\
+examples:
+  torchlegacy run train.lua -epochs 3
+  torchlegacy run --device cpu train.lua -gpuid 0"""
 
 
-def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        "run",
-        help="run a Lua script as th would",
-        description=_DESCRIPTION,
-        usage="%(prog)s [-h] [--device {auto,cuda,cpu}] script [arguments ...]",
-        epilog="examples:\n  torchlegacy run train.lua -epochs 3\n  torchlegacy run --device cpu train.lua -gpuid 0",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--device {auto,cuda,cpu}] script [arguments ...]"
     parser.add_argument(
         "--device", choices=DEVICES, help="where Cuda tensors live (default: TORCHLEGACY_DEVICE, or else auto)"
     )
     parser.add_argument("script", nargs=argparse.PARSER, help="a Lua file, and the arguments that it gets")
-    return parser
 
 
 def run(options: argparse.Namespace) -> int:
