@@ -7,8 +7,8 @@ import lupa.luajit21 as lupa
 from torchlegacy import Table
 from torchlegacy._base.spelling import decode, encode, format_number
 from torchlegacy._base.table import pairs
+from torchlegacy.lua._calls import call
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call
 
 FAILED = "failed"
 

@@ -1,12 +1,14 @@
 """What translated scripts import: Lua's global functions, and helpers wherever plain Python would mean something else.
 
 nil is None, tables are `Table`s, and several results are a tuple. docs/migrating.md lists the helpers.
+Migrated scripts depend on every name here, and on the modules of `library` (Lua's own) and `packages` (what `require`
+finds). The private modules beside them are the language itself, which both build on.
 """
 
 from torchlegacy._base.objects import TorchObject as Object
 from torchlegacy._base.semantics import first
 from torchlegacy._base.semantics import is_true as truthy
-from torchlegacy.lua._access import Cell, assign, field, invoke, items, keyed, take
+from torchlegacy.lua._access import Cell, assign, field, invoke, items, keyed
 from torchlegacy.lua._base_functions import (
     adopt_metatable,
     assert_,
@@ -24,19 +26,22 @@ from torchlegacy.lua._base_functions import (
 )
 from torchlegacy.lua._base_functions import print_values as print
 from torchlegacy.lua._base_functions import type_name as type
+from torchlegacy.lua._calls import spread, take
 from torchlegacy.lua._chunks import dofile, getfenv, leave, loadfile, loadstring, setfenv
 from torchlegacy.lua._chunks import loadstring as load
-from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua._errors import LuaError, unsupported
 from torchlegacy.lua._globals import G
-from torchlegacy.lua._loops import Label, Labels, ipairs, iterate, pairs
+from torchlegacy.lua._inventory import Library
+from torchlegacy.lua._jumps import Label, Labels
 from torchlegacy.lua._loops import counted as range
+from torchlegacy.lua._loops import ipairs, iterate, pairs
 from torchlegacy.lua._loops import next_entry as next
 from torchlegacy.lua._objects import class_named, publish, publish_in, torch_class
 from torchlegacy.lua._operators import Number, add, and_, concat, div, eq, mod, mul, neg, or_, pow, sub, text
 from torchlegacy.lua._operators import length as len
 from torchlegacy.lua._require import include, module, require, torch_include
-from torchlegacy.lua._session import Library, run, setup, unsupported
-from torchlegacy.lua._values import spread, tonumber, tostring
+from torchlegacy.lua._session import run, setup
+from torchlegacy.lua._values import tonumber, tostring
 from torchlegacy.lua.library.table import unpack
 
 __all__ = [

@@ -10,8 +10,9 @@ from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, raw_set
 from torchlegacy._kernels.classes import Storage, Tensor
+from torchlegacy.lua._calls import spread
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import STRING_METATABLE, lua_type, spread, unbound
+from torchlegacy.lua._values import STRING_METATABLE, lua_type, unbound
 from torchlegacy.lua.library.table import unpack
 
 _HAVE_METHODS = (Tensor, Storage, type)
@@ -75,12 +76,6 @@ def invoke(owner: Any, name: str, *arguments: Any) -> Any:
     if method is None:
         raise LuaError(f"attempt to call method '{name}' (a nil value)")
     return method(owner, *arguments)
-
-
-def take(count: int, results: Any) -> tuple[Any, ...]:
-    """Exactly so many of a call's results, filled up with nil."""
-    values = spread(results)
-    return values[:count] + (None,) * (count - len(values))
 
 
 def items(table: Any = None, first: Any = None, last: Any = None, *_: Any) -> tuple[Any, ...]:

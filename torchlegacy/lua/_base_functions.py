@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 import gc
-import re
 import sys
-from types import FrameType
 from typing import Any, NoReturn
 
-from torchlegacy._base.arity import LUA_MARK
 from torchlegacy._base.metamethods import set_class_field
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.semantics import first, is_true
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metamethod, metatable_of, raw_length, raw_set, set_metatable
-from torchlegacy.lua._errors import LuaError
+from torchlegacy.lua._arguments import bad_argument, check_integer, wrong_type
+from torchlegacy.lua._calls import call, results
+from torchlegacy.lua._errors import LuaError, error_value
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._loops import raw_field
 from torchlegacy.lua._operators import eq, length
-from torchlegacy.lua._values import call, entries, get_metatable, lua_type, tostring
+from torchlegacy.lua._values import entries, get_metatable, lua_type, tostring
 from torchlegacy.lua.library import io
-from torchlegacy.lua.library._arguments import bad_argument, check_integer, results, wrong_type
-
-_NOT_CALLABLE = re.compile(r"'NoneType' object is not callable")
-_NOT_INDEXABLE = re.compile(r"'NoneType' object (has no attribute '(?P<field>.*)'|is not subscriptable|does not .*)")
 
 
 def print_values(*values: Any) -> None:
@@ -52,28 +47,6 @@ def assert_(value: Any = None, *others: Any) -> Any:
     if value is None or value is False:
         raise LuaError("assertion failed!" if not others or others[0] is None else others[0])
     return (value, *others) if others else value
-
-
-def raising_places(exception: BaseException) -> list[tuple[FrameType, int]]:
-    """The frames of translated code that an exception has passed, innermost first."""
-    places, link = [], exception.__traceback__
-    while link:
-        if LUA_MARK in link.tb_frame.f_globals:
-            places.append((link.tb_frame, link.tb_lineno))
-        link = link.tb_next
-    return places[::-1]
-
-
-def error_value(exception: Exception) -> Any:
-    """What `pcall` returns for an exception."""
-    if isinstance(exception, LuaError) and exception.location is None:
-        return exception.value
-    message = "stack overflow" if isinstance(exception, RecursionError) else str(exception)
-    if _NOT_CALLABLE.fullmatch(message):
-        message = "attempt to call a nil value"
-    elif found := _NOT_INDEXABLE.fullmatch(message):
-        message = "attempt to index a nil value" + (f" (with '{found['field']}')" if found["field"] else "")
-    return "".join(f"{frame.f_code.co_filename}:{line}: " for frame, line in raising_places(exception)[:1]) + message
 
 
 def pcall(function: Any = None, *arguments: Any) -> Any:

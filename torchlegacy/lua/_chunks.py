@@ -1,12 +1,9 @@
-"""Files and strings as functions: translated, compiled and cached, or read from their migrated Python."""
+"""Files and strings as functions: translated, or read from their migrated Python."""
 
 from __future__ import annotations
 
-import marshal
 import os
 import sys
-from contextlib import suppress
-from functools import cache
 from types import CodeType
 from typing import Any, NoReturn
 
@@ -15,11 +12,12 @@ from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.semantics import first
 from torchlegacy._base.spelling import encode
 from torchlegacy._base.table import Table
+from torchlegacy.lua._arguments import bad_argument, check_string
+from torchlegacy.lua._calls import call
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._globals import G
-from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import check_string
+from torchlegacy.lua._translating import cached, translated
 
 
 class _Leaving(SystemExit):
@@ -49,42 +47,6 @@ class Chunk:
         return namespace.get("EXPORT", ())
 
 
-def _translated(data: bytes, name: str) -> CodeType:
-    from torchlegacy import migrate
-
-    try:
-        return migrate.compile_lua(data, name)
-    except migrate.LuaSyntaxError as error:
-        raise LuaError(str(error.in_file(name))) from None
-
-
-@cache
-def _translator_version() -> bytes:
-    with os.scandir(os.path.join(os.path.dirname(os.path.dirname(__file__)), "migrate")) as files:
-        times = sorted((file.name, file.stat().st_mtime_ns) for file in files if file.is_file())
-    return repr((sys.version, times)).encode()
-
-
-def _cached(data: bytes, name: str) -> CodeType:
-    """One entry is kept for each file. A cache that cannot be read or written is no error."""
-    from hashlib import sha256
-
-    folder = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "torchlegacy")
-    entry = os.path.join(folder, sha256(os.fsencode(os.path.abspath(name))).hexdigest())
-    source = _translator_version() + os.fsencode(name) + b"\0" + data
-    with suppress(OSError), open(entry, "rb") as file:
-        digest, stored = file.read(32), file.read()
-        if digest == sha256(source + stored).digest():
-            return marshal.loads(stored)  # type: ignore[no-any-return]
-    code = _translated(data, name)
-    stored = marshal.dumps(code)
-    with suppress(OSError):
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        with open(entry, "wb") as file:
-            file.write(sha256(source + stored).digest() + stored)
-    return code
-
-
 def _is_migrated() -> bool:
     return LUA_MARK in vars(sys.modules["__main__"])
 
@@ -109,7 +71,7 @@ def open_chunk(path: str) -> Chunk:
             data = file.read()
     except (OSError, ValueError) as error:
         raise LuaError(f"cannot open {path}: {getattr(error, 'strerror', error)}") from None
-    return Chunk(compile(data, found, "exec", dont_inherit=True) if found.endswith(".py") else _cached(data, found))
+    return Chunk(compile(data, found, "exec", dont_inherit=True) if found.endswith(".py") else cached(data, found))
 
 
 def _in_environment(chunk: Chunk, environment: Any) -> Chunk:
@@ -136,7 +98,7 @@ def loadstring(source: Any = None, name: Any = None, mode: Any = None, environme
     name = name if name is None else check_string(name, 2, "loadstring")
     title = (name or text).partition("\n")[0][:40].replace("\0", "")
     try:
-        code = _translated(encode(text), title[1:] if name and title[:1] in "=@" else f'[string "{title}"]')
+        code = translated(encode(text), title[1:] if name and title[:1] in "=@" else f'[string "{title}"]')
     except (LuaError, TorchValueError) as error:
         return None, str(error)
     return _in_environment(Chunk(code), environment)
@@ -156,7 +118,7 @@ def getfenv(target: Any = 1, *_: Any) -> Any:
 def setfenv(target: Any = None, environment: Any = None, *_: Any) -> Any:
     """Python's functions share their file's globals, so only a whole chunk can be given others."""
     if not isinstance(environment, Table):
-        raise LuaError("bad argument #2 to 'setfenv' (table expected)")
+        raise bad_argument(2, "setfenv", "table expected")
     frame = lua_frame(int(target)) if isinstance(target, int | float) else None
     if isinstance(target, Chunk):
         target.environment = environment

@@ -23,6 +23,16 @@ def lua_frame(level: int = 1) -> FrameType | None:
     return next(islice(lua_frames(), level - 1, None), None) if level > 0 else None
 
 
+def raising_places(exception: BaseException) -> list[tuple[FrameType, int]]:
+    """The frames of translated code that an exception has passed, innermost first."""
+    places, link = [], exception.__traceback__
+    while link:
+        if LUA_MARK in link.tb_frame.f_globals:
+            places.append((link.tb_frame, link.tb_lineno))
+        link = link.tb_next
+    return places[::-1]
+
+
 def traceback_text(places: Iterable[tuple[FrameType, int]]) -> str:
     """From the innermost frame outwards, with the middle of a long one left out."""
     lines = []

@@ -1,15 +1,16 @@
-"""Lua's loops and jumps."""
+"""Lua's loops."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn, Self
+from typing import Any
 
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metamethod, raw_get
-from torchlegacy.lua._access import take
+from torchlegacy.lua._arguments import wrong_type
+from torchlegacy.lua._calls import call, spread, take
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call, entries, lua_type, spread, tonumber, unbound
+from torchlegacy.lua._values import entries, lua_type, tonumber, unbound
 
 
 def counted(start: Any, limit: Any, step: Any = 1) -> Iterable[Any]:
@@ -75,7 +76,6 @@ class _Traversal:
     """The keys of the table that `next` saw last, so that each step need not list them anew."""
 
     def __init__(self, table: Any = None) -> None:
-        self.identity = id(table)
         self.keys = [] if table is None else [key for key, _ in entries(table)]
         self.positions = Table()
         for position, key in enumerate(self.keys, 1):
@@ -88,7 +88,7 @@ _TRAVERSALS_KEPT = 64
 
 def next_entry(table: Any = None, key: Any = None, *_: Any) -> Any:
     if lua_type(table) != "table":
-        raise LuaError(f"bad argument #1 to 'next' (table expected, got {lua_type(table)})")
+        raise wrong_type(table, 1, "next", "table")
     traversal = _traversals.pop(id(table), None)
     if key is None or traversal is None or traversal.positions[key] is None:
         traversal = _Traversal(table)
@@ -114,7 +114,7 @@ def pairs_state(table: Any = None, *_: Any) -> Any:
     if handler := _handler(table, "__pairs"):
         return take(3, call(handler, table))
     if lua_type(table) != "table":
-        raise LuaError(f"bad argument #1 to 'pairs' (table expected, got {lua_type(table)})")
+        raise wrong_type(table, 1, "pairs", "table")
     return next_entry, table, None
 
 
@@ -130,42 +130,3 @@ def iterate(iterator: Any, count: int = 1) -> Iterator[Any]:
     function, state, control = take(3, iterator)
     while (values := spread(call(function, state, control))) and (control := values[0]) is not None:
         yield control if count == 1 else take(count, values)
-
-
-class _Jump(BaseException):
-    pass
-
-
-class Label:
-    """A `with` block that `jump` leaves: a `goto` to the label after it."""
-
-    def jump(self) -> NoReturn:
-        raise _Jump(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
-        return isinstance(error, _Jump) and error.args[0] is self
-
-
-class Labels:
-    """For a `goto` backwards: `jump(n)` runs the loop over this once more, with `entry` set to n."""
-
-    def __init__(self) -> None:
-        self.entry, self._is_due = 0, True
-
-    def jump(self, entry: int) -> NoReturn:
-        self.entry, self._is_due = entry, True
-        raise _Jump(self)
-
-    def __iter__(self) -> Iterator[Self]:
-        while self._is_due:
-            self._is_due = False
-            yield self
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
-        return isinstance(error, _Jump) and error.args[0] is self

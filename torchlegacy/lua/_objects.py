@@ -23,7 +23,7 @@ C = TypeVar("C", bound=type)
 
 
 def _nil_for_lua(owner: Any, name: str) -> Any:
-    """An absent field is nil to translated code, and an AttributeError to all other Python, as before."""
+    """An absent field is nil to translated code, and an AttributeError to all other Python."""
     reader = sys._getframe(1)
     while reader.f_globals is vars(metamethods) and reader.f_back:  # a class's own `__index__` has declined
         reader = reader.f_back

@@ -15,9 +15,9 @@ from torchlegacy._base.semantics import divide, first, power
 from torchlegacy._base.spelling import encode, format_number
 from torchlegacy._base.table import Table, metamethod
 from torchlegacy._kernels.classes import Tensor
+from torchlegacy.lua._bytes import rejoined
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import STRING_METATABLE, lua_type, tonumber
-from torchlegacy.lua.library._arguments import rejoined
 from torchlegacy.lua.library._format import format as format_in_lua
 
 _NUMBERS = frozenset([int, float])

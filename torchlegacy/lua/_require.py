@@ -13,13 +13,13 @@ from torchlegacy._base import registry
 from torchlegacy._base.semantics import first, is_true
 from torchlegacy._base.spelling import python_name
 from torchlegacy._base.table import Table, metatable_of, set_metatable
+from torchlegacy.lua._arguments import check_string
+from torchlegacy.lua._calls import call
 from torchlegacy.lua._chunks import existing, open_chunk, script_folder, setfenv
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._frames import lua_frame
 from torchlegacy.lua._globals import G
 from torchlegacy.lua._objects import as_package
-from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import check_string
 
 _NEARBY = "?.lua;?/init.lua"
 _PACKAGES = os.path.join(os.path.dirname(__file__), "packages")

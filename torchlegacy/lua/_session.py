@@ -6,16 +6,15 @@ import io
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 from torchlegacy import torch
 from torchlegacy._base.arity import LUA_MARK
-from torchlegacy._base.signatures import ALL_TYPES
 from torchlegacy._base.table import Table, raw_get, raw_set, set_metatable
 from torchlegacy.lua import _base_functions as base
 from torchlegacy.lua import _chunks, _loops, _require
-from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._frames import traceback_text
+from torchlegacy.lua._errors import error_value
+from torchlegacy.lua._frames import raising_places, traceback_text
 from torchlegacy.lua._globals import G
 from torchlegacy.lua._objects import as_package, let_fields_be_nil
 from torchlegacy.lua._values import STRING_METATABLE, tonumber, tostring
@@ -24,8 +23,8 @@ from torchlegacy.lua.library import io as lua_io
 
 #: About as deep as LuaJIT's stack goes, and well within the C stack.
 _RECURSION_LIMIT = 12_000
-_LIBRARIES = {"bit": bit, "coroutine": coroutine, "debug": debug, "io": lua_io, "math": math, "os": os}
-_LIBRARIES |= {"string": string, "table": table, "torch": torch}
+LIBRARIES = {"bit": bit, "coroutine": coroutine, "debug": debug, "io": lua_io, "math": math, "os": os}
+LIBRARIES |= {"string": string, "table": table, "torch": torch}
 #: The globals that `th` had ready, by the package that has them. They load on first use.
 _ON_DEMAND = {
     **{name: name for name in ("paths", "sys", "xlua", "lfs", "dok")},
@@ -35,8 +34,6 @@ _ON_DEMAND = {
 }
 #: Migrated files import these in place of requiring them.
 _IMPORTED = ("nn", "optim", "image", "nngraph")
-_ON_CUDA = ("cutorch", "cunn")
-_CUDA_CLASSES = {f"Cuda{name.removeprefix('Float')}{family}" for name in ALL_TYPES for family in ("Tensor", "Storage")}
 
 
 def _adopt(name: str) -> None:
@@ -61,7 +58,7 @@ def _prepare() -> None:
 @cache
 def _create_globals() -> None:
     let_fields_be_nil()
-    for name, library in {**_LIBRARIES, "package": _require.package, "_G": G}.items():
+    for name, library in {**LIBRARIES, "package": _require.package, "_G": G}.items():
         G[name] = _require.loaded[name] = as_package(library)
     STRING_METATABLE["__index"] = string
     STRING_METATABLE["__mod"] = lambda *operands: _require.require("pl.text").formatted(*operands)
@@ -121,29 +118,7 @@ def run(script: str, arguments: Sequence[str] = ()) -> int:
         raise
     except Exception as exception:
         sys.stdout.flush()
-        print(tostring(base.error_value(exception)), file=sys.stderr)
-        print(traceback_text(base.raising_places(exception)), file=sys.stderr)
+        print(tostring(error_value(exception)), file=sys.stderr)
+        print(traceback_text(raising_places(exception)), file=sys.stderr)
         return 1
     return 0
-
-
-def unsupported(message: str) -> NoReturn:
-    """Stands for what could not be translated."""
-    raise LuaError(message)
-
-
-class Library:
-    """Tells `migrate` what there is. It leaves cutorch unloaded, since loading that looks for a GPU."""
-
-    def _find(self, name: str) -> Any:
-        module = _LIBRARIES.get(name) or _require.our_module(name)
-        return module and vars(module).get("EXPORT", module)
-
-    def has_package(self, name: str) -> bool:
-        return name in ("package", "_G", *_ON_CUDA) or self._find(name) is not None
-
-    def lacks(self, package: str, name: str) -> bool:
-        if package in _ON_CUDA or (package == "torch" and name in _CUDA_CLASSES):
-            return False
-        module = as_package(self._find(package))
-        return hasattr(module, "__getitem__") and module[name] is None

@@ -6,7 +6,6 @@ import re
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from torchlegacy._base.arity import fitted
 from torchlegacy._base.objects import TorchObject, fields
 from torchlegacy._base.registry import find_class
 from torchlegacy._base.semantics import first
@@ -26,11 +25,6 @@ def lua_type(value: object) -> str:
     if isinstance(value, TorchObject | type | ModuleType) or is_table(value):
         return "table"
     return "function" if callable(value) else "userdata"
-
-
-def spread(results: Any) -> tuple[Any, ...]:
-    """All of a call's results."""
-    return results if isinstance(results, tuple) else (results,)
 
 
 def tostring(value: object = None, *_: object) -> str:
@@ -56,13 +50,6 @@ def tonumber(value: object = None, base: Any = None, *_: object) -> Any:
         number = parse_number(value)
         return int(number) if number and number.is_integer() and abs(number) < 2**31 else number
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
-
-
-def call(function: Any, *arguments: Any) -> tuple[Any, ...]:
-    """Calls as Lua does: missing arguments are nil and extra ones are dropped. Returns all results."""
-    if not callable(function):
-        raise LuaError(f"attempt to call a {lua_type(function)} value")
-    return spread(function(*fitted(function, arguments)))
 
 
 def less_than(a: Any, b: Any) -> bool:

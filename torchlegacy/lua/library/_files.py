@@ -14,17 +14,9 @@ from typing import TYPE_CHECKING, Any
 from torchlegacy._base.files import os_error
 from torchlegacy._base.pipes import abandon_output
 from torchlegacy._base.spelling import decode, encode, parse_number
+from torchlegacy.lua._arguments import bad_argument, check_integer, check_number, check_string, is_number
+from torchlegacy.lua._calls import LuaIterator, failure, results
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua.library._arguments import (
-    LuaIterator,
-    bad_argument,
-    check_integer,
-    check_number,
-    check_string,
-    failure,
-    is_number,
-    results,
-)
 
 if TYPE_CHECKING:
     from subprocess import Popen

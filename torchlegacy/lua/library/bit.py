@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from torchlegacy.lua.library._arguments import check_number
+from torchlegacy.lua._arguments import check_number
 
 __all__ = ["arshift", "band", "bnot", "bor", "bswap", "bxor", "lshift", "rol", "ror", "rshift", "tobit", "tohex"]
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from torchlegacy.lua._base_functions import error_value
-from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import bad_argument, check_function, results
+from torchlegacy.lua._arguments import bad_argument, check_function
+from torchlegacy.lua._calls import call, results
+from torchlegacy.lua._errors import LuaError, error_value
 
 __all__ = ["create", "isyieldable", "resume", "running", "status", "wrap", "yield_"]
 

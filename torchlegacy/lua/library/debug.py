@@ -8,11 +8,10 @@ from typing import Any
 
 from torchlegacy._base import registry
 from torchlegacy._base.table import Table, raw_set, set_metatable
-from torchlegacy.lua._base_functions import raising_places
+from torchlegacy.lua._arguments import check_integer, check_table
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._frames import lua_frame, lua_frames, traceback_text
+from torchlegacy.lua._frames import lua_frame, lua_frames, raising_places, traceback_text
 from torchlegacy.lua._values import get_metatable
-from torchlegacy.lua.library._arguments import check_integer, check_table
 
 __all__ = ["getinfo", "getmetatable", "getregistry", "setmetatable", "traceback"]
 

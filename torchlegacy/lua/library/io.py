@@ -8,8 +8,9 @@ import io
 from typing import Any
 
 from torchlegacy._base.files import os_error
+from torchlegacy.lua._arguments import bad_argument, check_string, wrong_type
+from torchlegacy.lua._calls import Failure, LuaIterator, failure
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua.library._arguments import Failure, LuaIterator, bad_argument, check_string, failure, wrong_type
 from torchlegacy.lua.library._files import File, Pipe, StandardStream, flush_standard_streams
 
 __all__ = [

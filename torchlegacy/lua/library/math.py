@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlegacy._base.semantics import power
-from torchlegacy.lua.library._arguments import check_integer, check_number
+from torchlegacy.lua._arguments import check_integer, check_number
 
 __all__ = [
     "abs", "acos", "asin", "atan", "atan2", "ceil", "cos", "cosh", "deg", "exp", "floor", "fmod", "frexp", "huge",

@@ -14,20 +14,11 @@ from torchlegacy._base.errors import TorchValueError
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import decode, encode, format_number
 from torchlegacy._base.table import Table, as_table, is_table
+from torchlegacy.lua._arguments import bad_argument, check_integer, check_string, is_number
+from torchlegacy.lua._bytes import bytewise, from_bytewise, rejoined
+from torchlegacy.lua._calls import LuaIterator, first_result, results
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import lua_type
-from torchlegacy.lua.library._arguments import (
-    LuaIterator,
-    bad_argument,
-    bytewise,
-    check_integer,
-    check_string,
-    first_result,
-    from_bytewise,
-    is_number,
-    rejoined,
-    results,
-)
 from torchlegacy.lua.library._format import format
 
 __all__ = [

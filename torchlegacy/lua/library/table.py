@@ -10,18 +10,11 @@ from torchlegacy._base import table as tables
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import format_number
 from torchlegacy._base.table import Table, raw_get, raw_length, raw_set
+from torchlegacy.lua._arguments import check_function, check_integer, check_string, check_table, is_number
+from torchlegacy.lua._bytes import rejoined
+from torchlegacy.lua._calls import first_result, results
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import entries, less_than, lua_type
-from torchlegacy.lua.library._arguments import (
-    check_function,
-    check_integer,
-    check_string,
-    check_table,
-    first_result,
-    is_number,
-    rejoined,
-    results,
-)
 
 __all__ = [
     "concat", "foreach", "foreachi", "getn", "insert", "maxn", "move", "pack", "prune", "remove", "sort", "splice",

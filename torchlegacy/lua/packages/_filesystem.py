@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from torchlegacy.lua.library._arguments import Failure, failure
+from torchlegacy.lua._calls import Failure, failure
 
 _OUR_FOLDER = __file__.removesuffix(os.path.join("lua", "packages", "_filesystem.py"))
 

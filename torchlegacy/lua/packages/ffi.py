@@ -10,8 +10,8 @@ from typing import Any
 
 from torchlegacy._base.spelling import decode, encode
 from torchlegacy._base.table import Table
+from torchlegacy.lua._arguments import bad_argument, check_integer, check_number, check_string, wrong_type
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua.library._arguments import bad_argument, check_integer, check_number, check_string, wrong_type
 from torchlegacy.torch._pointers import C_TYPES, Pointer, pointer
 
 __all__ = ["abi", "arch", "cast", "copy", "fill", "new", "os", "sizeof", "string"]

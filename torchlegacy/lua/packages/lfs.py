@@ -9,8 +9,9 @@ from typing import Any
 
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
+from torchlegacy.lua._arguments import check_number, check_string
+from torchlegacy.lua._calls import Failure, LuaIterator, failure
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua.library._arguments import Failure, LuaIterator, check_number, check_string, failure
 from torchlegacy.lua.packages._filesystem import attempt, listing
 
 __all__ = ["attributes", "chdir", "currentdir", "dir", "link", "mkdir", "rmdir", "symlinkattributes", "touch"]

@@ -11,15 +11,9 @@ from typing import Any
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
+from torchlegacy.lua._arguments import check_function, check_integer, check_string
+from torchlegacy.lua._calls import Failure, LuaIterator, first_result
 from torchlegacy.lua.library import string
-from torchlegacy.lua.library._arguments import (
-    Failure,
-    LuaIterator,
-    check_function,
-    check_integer,
-    check_string,
-    first_result,
-)
 from torchlegacy.lua.packages._filesystem import attempt, calling_file, listing
 
 __all__ = [

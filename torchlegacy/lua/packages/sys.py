@@ -10,9 +10,9 @@ from typing import Any
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import decode
 from torchlegacy._base.table import as_table
+from torchlegacy.lua._arguments import check_number, check_string
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua.library import io
-from torchlegacy.lua.library._arguments import check_number, check_string
 from torchlegacy.lua.library._files import File
 from torchlegacy.lua.library.string import split
 from torchlegacy.lua.packages import _colors, paths

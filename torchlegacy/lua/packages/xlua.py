@@ -13,10 +13,11 @@ from typing import Any
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
+from torchlegacy.lua._arguments import check_number, check_string, is_number
+from torchlegacy.lua._calls import call
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call, entries, lua_type, tonumber, tostring
+from torchlegacy.lua._values import entries, lua_type, tonumber, tostring
 from torchlegacy.lua.library import io
-from torchlegacy.lua.library._arguments import check_number, check_string, is_number
 from torchlegacy.lua.packages import sys as lua_sys
 from torchlegacy.lua.packages.dok import error, unpack, usage
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from torchlegacy._base.spelling import format_float
 from torchlegacy._base.table import Table, as_table
+from torchlegacy.lua._arguments import bad_argument, check_integer, check_string, is_number
+from torchlegacy.lua._calls import results
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import entries, lua_type
-from torchlegacy.lua.library._arguments import bad_argument, check_integer, check_string, is_number, results
 
 
 class _Null:

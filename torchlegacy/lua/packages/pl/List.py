@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchlegacy._base.table import Table, as_table, clear, is_table, set_metatable
+from torchlegacy.lua._calls import LuaIterator, first_result
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._operators import eq as equal
 from torchlegacy.lua._values import tostring
 from torchlegacy.lua.library import string, table
-from torchlegacy.lua.library._arguments import LuaIterator, first_result
 from torchlegacy.lua.packages.pl._functions import as_function, one_result, predicate
 from torchlegacy.lua.packages.pl.class_ import new_class
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
+from torchlegacy.lua._calls import call, first_result
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import first_result
 
 _BINARY = ("+", "-", "*", "/", "%", "^", "..", "<", "<=", ">", ">=", "==", "~=", "and", "or")
 _OPERATORS = {

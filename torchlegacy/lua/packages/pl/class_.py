@@ -8,9 +8,8 @@ from typing import Any
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, metatable_of, pairs, raw_get, raw_set, set_metatable
+from torchlegacy.lua._calls import call, first_result
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call
-from torchlegacy.lua.library._arguments import first_result
 
 
 def new_class(base: Any = None, argument: Any = None, *_: Any) -> Table:

@@ -9,7 +9,8 @@ from typing import Any
 
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table
-from torchlegacy.lua.library._arguments import LuaIterator, check_string, check_table
+from torchlegacy.lua._arguments import check_string, check_table
+from torchlegacy.lua._calls import LuaIterator
 from torchlegacy.lua.packages import lfs
 from torchlegacy.lua.packages._filesystem import attempt
 from torchlegacy.lua.packages.pl.List import make_list

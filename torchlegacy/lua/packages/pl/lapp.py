@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, set_metatable
+from torchlegacy.lua._arguments import check_string
+from torchlegacy.lua._calls import call, first_result
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call, tonumber
+from torchlegacy.lua._values import tonumber
 from torchlegacy.lua.library import io
-from torchlegacy.lua.library._arguments import check_string, first_result
 
 _LINE = re.compile(
     r"\s*(?:-(?P<short>[A-Za-z_]\w*)(?:\s*,\s*--(?P<long>[\w-]+))?|--(?P<only>\w[\w-]*)|<(?P<name>[^>.]+)(?P<rest>\.*)>)"

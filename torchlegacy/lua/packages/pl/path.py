@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from torchlegacy.lua.library._arguments import check_string
+from torchlegacy.lua._arguments import check_string
 from torchlegacy.lua.library.os import tmpname
 from torchlegacy.lua.packages import lfs
 from torchlegacy.lua.packages.lfs import chdir, currentdir, dir, mkdir, rmdir

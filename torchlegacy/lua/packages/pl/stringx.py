@@ -9,9 +9,10 @@ from typing import Any
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.spelling import decode, encode
 from torchlegacy._base.table import Table, is_table
+from torchlegacy.lua._arguments import check_integer, check_string
+from torchlegacy.lua._calls import LuaIterator
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua.library import string, table
-from torchlegacy.lua.library._arguments import LuaIterator, check_integer, check_string
 from torchlegacy.lua.packages.pl import utils
 from torchlegacy.lua.packages.pl.List import make_list
 from torchlegacy.lua.packages.pl.utils import splitv

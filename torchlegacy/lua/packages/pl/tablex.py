@@ -10,10 +10,11 @@ from typing import Any
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, metamethod, metatable_of, raw_set, set_metatable
+from torchlegacy.lua._arguments import check_integer, check_table, is_number
+from torchlegacy.lua._calls import LuaIterator, call
 from torchlegacy.lua._operators import eq as equal
-from torchlegacy.lua._values import call, entries, less_than, lua_type
+from torchlegacy.lua._values import entries, less_than, lua_type
 from torchlegacy.lua.library import table as tables
-from torchlegacy.lua.library._arguments import LuaIterator, check_integer, check_table, is_number
 from torchlegacy.lua.packages.pl import List
 from torchlegacy.lua.packages.pl._functions import as_function, one_result, predicate
 from torchlegacy.lua.packages.pl.List import make_list, stretch

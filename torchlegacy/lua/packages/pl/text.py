@@ -6,9 +6,9 @@ from typing import Any
 
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, metatable_of
+from torchlegacy.lua._arguments import check_string
 from torchlegacy.lua._values import STRING_METATABLE, lua_type
 from torchlegacy.lua.library import string
-from torchlegacy.lua.library._arguments import check_string
 from torchlegacy.lua.packages.pl.utils import split
 
 __all__ = ["dedent", "format_operator", "indent"]

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import Table, is_table
+from torchlegacy.lua._arguments import check_string
+from torchlegacy.lua._calls import call, first_result, results
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call, entries, get_metatable, lua_type, tostring
+from torchlegacy.lua._values import entries, get_metatable, lua_type, tostring
 from torchlegacy.lua.library import io, os, string, table
-from torchlegacy.lua.library._arguments import check_string, first_result, results
 from torchlegacy.lua.library._files import File
 from torchlegacy.lua.library.table import pack
 from torchlegacy.lua.packages.pl._functions import as_function

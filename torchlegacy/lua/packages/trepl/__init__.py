@@ -8,10 +8,10 @@ from typing import Any
 from torchlegacy import lua
 from torchlegacy._base.semantics import is_true
 from torchlegacy._base.table import is_table, metamethod
+from torchlegacy.lua._arguments import check_integer
 from torchlegacy.lua._errors import LuaError
 from torchlegacy.lua._values import entries, lua_type, tostring
 from torchlegacy.lua.library import io
-from torchlegacy.lua.library._arguments import check_integer
 from torchlegacy.lua.packages import dok, pl, xlua
 from torchlegacy.lua.packages._colors import STYLES
 from torchlegacy.lua.packages.trepl import colors

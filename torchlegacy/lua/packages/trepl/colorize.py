@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from torchlegacy._base.table import as_table
-from torchlegacy.lua.library._arguments import check_string
+from torchlegacy.lua._arguments import check_string
 from torchlegacy.lua.packages._colors import STYLES
 from torchlegacy.lua.packages.trepl import colors
 

@@ -1,18 +1,14 @@
-"""Checks and coercions of arguments, with Lua's messages, and Lua's conventions for results."""
+"""Checks and coercions of arguments, with Lua's messages."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
-from torchlegacy._base.semantics import first
-from torchlegacy._base.spelling import decode, encode, format_number, parse_number
+from torchlegacy._base.spelling import format_number, parse_number
 from torchlegacy._base.table import Table, as_table, is_table
 from torchlegacy.lua._errors import LuaError
-from torchlegacy.lua._values import call, lua_type
-
-Failure: TypeAlias = tuple[None, str, int]
+from torchlegacy.lua._values import lua_type
 
 _INT_MIN = -(2**31)
 
@@ -72,54 +68,3 @@ def check_function(value: Any, position: int, function: str) -> Callable[..., An
         raise wrong_type(value, position, function, "function")
     checked: Callable[..., Any] = value
     return checked
-
-
-def first_result(function: Any, *arguments: Any) -> Any:
-    return first(call(function, *arguments))
-
-
-def results(values: tuple[Any, ...] | list[Any]) -> Any:
-    """Values as a function returns them: one is bare, and any other number is a tuple."""
-    return values[0] if len(values) == 1 else tuple(values)
-
-
-def failure(error: OSError | ValueError, name: str | None = None) -> Failure:
-    """`nil, message, code`, which is how the library tells of what the system refused."""
-    reason, code = (error.strerror, error.errno) if isinstance(error, OSError) else (None, None)
-    reason = reason or str(error)
-    return None, reason if name is None else f"{name}: {reason}", code or 0
-
-
-def bytewise(text: str) -> str:
-    """The string with one character for each of its bytes."""
-    return text if text.isascii() else _spread(text)
-
-
-# A loop over the positions of one long string must not convert it each time.
-@lru_cache(maxsize=8)
-def _spread(text: str) -> str:
-    return encode(text).decode("latin-1")
-
-
-def from_bytewise(text: str) -> str:
-    return text if text.isascii() else decode(text.encode("latin-1"))
-
-
-def rejoined(text: str) -> str:
-    """Joined pieces in their usual spelling: stray bytes that meet may make up a character."""
-    return text if text.isascii() else decode(encode(text))
-
-
-class LuaIterator:
-    """An iterator for both languages: Python loops over it, and Lua calls it until it gives nil."""
-
-    __slots__ = ("_values",)
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        self._values = iter(values)
-
-    def __call__(self, *_: object) -> Any:
-        return next(self._values, None)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._values
