@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.migrate.test_random_programs import as_migrated, as_run
+from tests.migrate.runners import as_migrated, as_run
 from torchlegacy import lua, migrate
 
 NUMERALS = [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.migrate.test_random_programs import as_migrated, as_run, by_luajit
+from tests.migrate.runners import as_migrated, as_run, by_luajit
 from torchlegacy import lua
 
 SNIPPETS = [

@@ -1,28 +1,10 @@
 """Seeded random programs give what LuaJIT gives, as they are run and as they are migrated."""
 
 import pytest
-from lupa.luajit21 import LuaRuntime
 
 from tests.migrate.random_lua import Generator
-from torchlegacy import lua, migrate
-from torchlegacy._base.spelling import decode
-
-
-def by_luajit(source):
-    runtime = LuaRuntime(encoding=None)
-    runtime.execute(b"jit.off()")
-    return decode(runtime.execute(source.encode()))
-
-
-def as_run(source, folder):
-    return lua.loadstring(source)()
-
-
-def as_migrated(source, folder):
-    (folder / "main.lua").write_text(source)
-    namespace = {"__name__": "main"}
-    exec(migrate.translate(folder, lua.Library()).texts["main.lua"], namespace)
-    return namespace["EXPORT"]
+from tests.migrate.runners import as_migrated, as_run, by_luajit
+from torchlegacy import lua
 
 
 @pytest.mark.parametrize("translated", [as_run, as_migrated])

@@ -111,7 +111,7 @@ def _needs_helper(w: Context, node: n.Index, call: n.Call | None) -> bool:
         return False
     if name is None:
         return bool(owner & (k.OBJECT | k.TENSOR) and w.kinds(node.key) & k.STRING)
-    is_of_library = name in library.OBJECT_METHODS or name in library.TENSOR_METHODS
+    is_of_library = library.is_method(name)
     if call:
         return (name in program.bindable and name != "new") or (is_of_library and name not in program.functions)
     if name in program.bindable or name in library.PROTOCOL:
@@ -144,8 +144,7 @@ def call(w: Context, node: n.Call) -> Code:
 
 def _needs_unbinding(w: Context, method: n.Index) -> bool:
     """Whether `x.f` in a call like `pcall(x.f, x)` may be a method of the library."""
-    is_of_library = method.name in library.OBJECT_METHODS or method.name in library.TENSOR_METHODS
-    return is_of_library and not k.only(w.kinds(method.owner), _NOT_BOUND)
+    return library.is_method(method.name) and not k.only(w.kinds(method.owner), _NOT_BOUND)
 
 
 def _method_call(w: Context, node: n.Call, method: str) -> Code:
@@ -185,7 +184,7 @@ def _is_bound(w: Context, receiver: int, method: str) -> bool:
     is_of_strings = method in library.STRING_METHODS or f"string.{method}" in w.program.assigned
     if is_of_strings and receiver & (k.STRING | k.UNKNOWN):
         return False
-    is_known = method in library.TENSOR_METHODS or method in library.OBJECT_METHODS or method in w.program.method_names
+    is_known = library.is_method(method) or method in w.program.method_names
     # A class that lends its methods to plain tables does not bind them.
     is_lent = method in w.program.method_names and w.program.lends_classes
     return (is_known or not receiver & (k.UNKNOWN | k.STRING)) and not is_lent

@@ -18,8 +18,7 @@ def _argument_counts(w: Context, function: n.Function) -> tuple[int, int | None]
         return w.types.argument_counts(function)
     name = w.program.methods.get(function)
     if w.is_closed and name and name not in w.program.read_fields:
-        is_called_by_library = name in library.OBJECT_METHODS or name in library.TENSOR_METHODS
-        if name in library.PROTOCOL or (attribute(name) and w.program.calls[name] and not is_called_by_library):
+        if name in library.PROTOCOL or (attribute(name) and w.program.calls[name] and not library.is_method(name)):
             return w.types.argument_counts(name)
     return int(function.is_method), None
 

@@ -197,6 +197,11 @@ PROTOCOL = {
 }
 
 
+def is_method(name: str | None) -> bool:
+    """Whether tensors, or the library's commonest objects, have a method of this name."""
+    return name in OBJECT_METHODS or name in TENSOR_METHODS
+
+
 def function_result(path: str) -> int | None:
     package, _, name = path.partition(".")
     if package == "torch" and "." not in name and name.endswith(("Tensor", "Storage")) and path not in FUNCTIONS:

@@ -256,13 +256,16 @@ class Goto(Statement):
     label: Label | None = None
 
 
-_BRANCHES = ("owner", "key", "callee", "arguments", "inner", "operand", "left", "right", "parts", "entries", "targets")
-_BRANCHES_TOO = ("values", "call", "branches", "condition", "bounds", "body")
+#: The fields that hold a node's children, in the order of the text.
+_BRANCHES = (
+    "owner", "key", "callee", "arguments", "inner", "operand", "left", "right", "parts", "entries", "targets", "values",
+    "call", "branches", "condition", "bounds", "body",
+)  # fmt: skip
 
 
 @cache
 def _branches(kind: type[Node]) -> tuple[str, ...]:
-    names = (*_BRANCHES, *_BRANCHES_TOO, *(["value"] if kind is Entry else []))
+    names = (*_BRANCHES, *(["value"] if kind is Entry else []))
     return tuple(name for name in names if name in kind.__dataclass_fields__)
 
 

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from torchlegacy.migrate import _library as library
 from torchlegacy.migrate import _nodes as n
+from torchlegacy.migrate._private_globals import bind, set_before_use
 
 
 def words(text: str) -> set[str]:
@@ -236,10 +237,10 @@ class Program:
             shared = homes | {"arg"}
             private = {
                 name: variable
-                for name, variable in _set_before_use(chunk).items()
+                for name, variable in set_before_use(chunk).items()
                 if name not in shared and loaded.isdisjoint(self.mentions[name])
             }
-            _bind(chunk, private)
+            bind(chunk, private)
 
 
 def function_of(node: n.Node) -> n.Function | None:
@@ -257,49 +258,3 @@ def call_name(call: n.Call) -> str | None:
     if isinstance(call.callee, n.Name):
         return call.callee.name if call.callee.variable is None else None
     return call.callee.name if isinstance(call.callee, n.Index) else None
-
-
-def _set_before_use(chunk: n.Function) -> dict[str, n.Variable]:
-    seen: set[str] = set()
-    found = {}
-    for statement in chunk.body:
-        targets = statement.targets if isinstance(statement, n.Assignment) else []
-        is_definition = isinstance(statement, n.Assignment) and isinstance(statement.values[0], n.Function)
-        names = [node for node in n.walk(statement) if isinstance(node, n.Name) and node.variable is None]
-        early = set() if is_definition and len(targets) == 1 else {node.name for node in names if node not in targets}
-        for target in targets:
-            is_global = isinstance(target, n.Name) and target.variable is None
-            if isinstance(target, n.Name) and is_global and target.name not in seen and target.name not in early:
-                found[target.name] = n.Variable(target.name, chunk, shared=True, captured=True)
-        seen.update(node.name for node in names)
-    return found
-
-
-def _bind(chunk: n.Function, private: dict[str, n.Variable]) -> None:
-    """Records for globals that become locals of the file what scope analysis would have."""
-    chunk.variables[:0] = private.values()
-    defined: set[n.Variable] = set()
-    pending: list[tuple[n.Node, n.Function]] = [(statement, chunk) for statement in reversed(chunk.body)]
-    while pending:
-        node, function = pending.pop()
-        match node:
-            case n.Assignment(targets, values):
-                for at, target in enumerate(targets):
-                    if isinstance(target, n.Name) and target.variable is None and target.name in private:
-                        variable = private[target.name]
-                        variable.reassigned, variable.reads = variable in defined, variable.reads - 1
-                        if at < len(values):
-                            variable.declare_with(values[at])
-                        defined.add(variable)
-                        if function is not chunk:
-                            function.assigns[variable] = None
-            case n.Call(n.Name(name, None), None) if name in private:
-                private[name].calls.append(node)
-            case n.Name(name, None) if name in private:
-                node.variable = private[name]
-                node.variable.reads += 1
-                inner = function
-                while inner.parent:
-                    inner.free[node.variable], inner = None, inner.parent
-        owner = node if isinstance(node, n.Function) else function
-        pending += [(child, owner) for child in reversed(n.children(node))]

@@ -1,0 +1,23 @@
+"""Three ways to run a piece of Lua: in LuaJIT, as `run` does, and as `migrate` does."""
+
+from lupa.luajit21 import LuaRuntime
+
+from torchlegacy import lua, migrate
+from torchlegacy._base.spelling import decode
+
+
+def by_luajit(source):
+    runtime = LuaRuntime(encoding=None)
+    runtime.execute(b"jit.off()")
+    return decode(runtime.execute(source.encode()))
+
+
+def as_run(source, folder):
+    return lua.loadstring(source)()
+
+
+def as_migrated(source, folder):
+    (folder / "main.lua").write_text(source)
+    namespace = {"__name__": "main"}
+    exec(migrate.translate(folder, lua.Library()).texts["main.lua"], namespace)
+    return namespace["EXPORT"]
