@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import importlib
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
-from torchlegacy._base import progress
 from torchlegacy._base.errors import TorchError, TorchTypeError
 from torchlegacy._base.files import checked_path, open_path, system_error
 from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import typename
 from torchlegacy.t7 import sniffing
+from torchlegacy.t7._unpacking import head_of, unpacked, watched
 from torchlegacy.t7.files import File, checked_mode
 from torchlegacy.t7.format import MAX_DEPTH, MAX_UNPACKED_BYTES, Dialect, FormatError
-from torchlegacy.t7.streams import BorrowedStream, WatchedStream
+from torchlegacy.t7.streams import BorrowedStream
 
-_CHUNK = 1 << 20
-_COMPRESSIONS = {"gzip": "gzip", "bz2": "bzip2", "lzma": "xz"}
 _LONG_SIZES = {"b32": 4, "b64": 8}
 # A wrong guess at the size of a long fails within about so many bytes of the first one, and says nothing of the fault.
 _LOOKAHEAD = 16
@@ -93,9 +89,9 @@ def _load(
     with ExitStack() as cleanup:
         stream = cleanup.enter_context(open_path(path, "r") if path is not None else _borrowed(source))
         try:
-            stream, wrappings = _unpacked(stream, path or "a file", max_bytes, cleanup)
-            stream = cleanup.enter_context(_watched(stream, f"Reading {path or 'a file'}"))
-            dialects = sniffing.dialects_of(_head(stream))
+            stream, wrappings = unpacked(stream, path or "a file", max_bytes, cleanup)
+            stream = cleanup.enter_context(watched(stream, f"Reading {path or 'a file'}"))
+            dialects = sniffing.dialects_of(head_of(stream))
             if mode in _LONG_SIZES:
                 dialects = [dialects[0]._replace(long_size=_LONG_SIZES[mode])]
             best = _read_best(stream, dialects, referenced is not False, max_depth, everything, skims)
@@ -145,7 +141,7 @@ def _read_best(
 
 def _may_start_value(stream: Any, dialect: Dialect) -> bool:
     try:
-        return dialect in sniffing.dialects_of(_head(stream))
+        return dialect in sniffing.dialects_of(head_of(stream))
     except FormatError:
         return False
 
@@ -156,70 +152,3 @@ def _borrowed(source: Any) -> Iterator[Any]:
         yield stream
         if stream.seekable():
             source.seek(stream.tell())  # Gives back what the buffer read ahead.
-
-
-def _head(stream: Any) -> bytes:
-    head: bytes = stream.read(sniffing.HEAD_SIZE)
-    stream.seek(-len(head), io.SEEK_CUR)
-    return head
-
-
-@contextmanager
-def _watched(stream: Any, label: str) -> Iterator[Any]:
-    """The stream; or, if somebody watches the progress, one that reports how far it has been read."""
-    size = None
-    if progress.watcher.get() and stream.seekable():
-        start, size = stream.tell(), stream.seek(0, io.SEEK_END)
-        stream.seek(start)
-    with progress.task(label, size) as report:
-        yield stream if report is None else io.BufferedReader(WatchedStream(stream, report))
-
-
-def _unpacked(stream: Any, name: str, max_bytes: int, cleanup: ExitStack) -> tuple[Any, list[str]]:
-    """The plain content on a stream that can seek, so that lengths can be checked and another dialect tried."""
-    wrappings = []
-
-    def unwrapped(source: Any, chunks: Callable[[Any], Iterable[bytes]]) -> Any:
-        with _watched(source, f"Unpacking {name}") as watched:
-            return _spooled(chunks(watched), max_bytes, cleanup)
-
-    if not stream.seekable():
-        stream = unwrapped(stream, _chunks)
-    if compression := sniffing.compression_of(_head(stream)):
-        stream = unwrapped(stream, partial(_decompressed, compression=compression))
-        wrappings.append(_COMPRESSIONS[compression])
-    if sniffing.has_windows_line_ends(_head(stream)):
-        stream = unwrapped(stream, _with_unix_line_ends)
-        wrappings.append("Windows line ends")
-    return stream, wrappings
-
-
-def _chunks(stream: Any) -> Iterator[bytes]:
-    return iter(partial(stream.read, _CHUNK), b"")
-
-
-def _decompressed(stream: Any, compression: str) -> Iterator[bytes]:
-    try:
-        with importlib.import_module(compression).open(stream) as unpacking:
-            yield from _chunks(unpacking)
-    except Exception as error:  # Each of the modules has exceptions of its own.
-        raise FormatError(f"cannot unpack it with {compression}: {error}") from error
-
-
-def _with_unix_line_ends(stream: Any) -> Iterator[bytes]:
-    for chunk in _chunks(stream):
-        if chunk.endswith(b"\r") and stream.peek(1)[:1] == b"\n":
-            chunk = chunk[:-1]
-        yield chunk.replace(b"\r\n", b"\n")
-
-
-def _spooled(chunks: Iterable[bytes], max_bytes: int, cleanup: ExitStack) -> Any:
-    import tempfile
-
-    spool = cleanup.enter_context(tempfile.SpooledTemporaryFile(64 * _CHUNK))  # noqa: SIM115
-    for chunk in chunks:
-        if spool.tell() + len(chunk) > max_bytes:
-            raise FormatError(f"it unpacks to more than {max_bytes} bytes; max_unpacked_bytes sets this limit")
-        spool.write(chunk)
-    spool.seek(0)
-    return cleanup.enter_context(io.BufferedReader(BorrowedStream(spool)))
