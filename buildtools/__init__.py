@@ -1,1 +1,1 @@
-"""What setup.py needs to turn the Cython sources into extension modules."""
+"""The build: `extensions`, `loops` and `cuda_sources` serve setup.py; `reference` and `sanitize` are make's targets."""
