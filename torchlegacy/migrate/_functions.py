@@ -18,7 +18,8 @@ def _argument_counts(w: Context, function: n.Function) -> tuple[int, int | None]
         return w.types.argument_counts(function)
     name = w.program.methods.get(function)
     if w.is_closed and name and name not in w.program.read_fields:
-        if name in library.PROTOCOL or (attribute(name) and w.program.calls[name] and not library.is_method(name)):
+        is_called_only_here = attribute(name) and w.program.calls[name] and not library.is_method(name)
+        if name in library.PROTOCOL or is_called_only_here:
             return w.types.argument_counts(name)
     return int(function.is_method), None
 
