@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def peak(process: int | str = "self") -> int:
 
 def restart_peak() -> int:
     """Lowers this process's peak to what is resident now, and returns that."""
+    # Freed memory that stays resident would hide what is allocated next.
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     if resident():
         Path("/proc/self/clear_refs").write_text("5")
     return resident()
