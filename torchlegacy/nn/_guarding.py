@@ -20,8 +20,8 @@ from torchlegacy.nn._checks import describe
 C = TypeVar("C", bound=type)
 
 _PASSES = ("forward", "backward", "updateOutput", "updateGradInput", "accGradParameters")
-# These only pass a call on to a guarded method, or do nothing, and run for every layer of a network.
-_UNGUARDED = ("Module.backward", "Module.accGradParameters", "Container.rethrowErrors")
+# It only passes a call on to a guarded method, and runs for every layer of a network.
+_UNGUARDED = "Container.rethrowErrors"
 
 
 def _is_ours(module_name: str) -> bool:
@@ -102,7 +102,7 @@ def guard_methods(cls: C) -> C:
         is_public = name in ("__init__", "__str__", "__call__") or not name.startswith("_")
         # What is borrowed from elsewhere is guarded there, or is recognised by its identity.
         is_own = isinstance(method, FunctionType) and method.__globals__["__name__"] == cls.__module__
-        if is_public and is_own and _is_ours(cls.__module__) and method.__qualname__ not in _UNGUARDED:
+        if is_public and is_own and _is_ours(cls.__module__) and method.__qualname__ != _UNGUARDED:
             setattr(cls, name, _guarded(method))
         elif is_public and isinstance(method, staticmethod) and _is_ours(cls.__module__):
             setattr(cls, name, staticmethod(guarded(method.__func__)))

@@ -72,7 +72,7 @@ class Module(Component):
     def updateGradInput(self, input: Any, gradOutput: Any) -> Any:
         return self.gradInput
 
-    def accGradParameters(self, input: Any = None, gradOutput: Any = None, scale: Any = 1, *_: Any) -> Any:
+    def accGradParameters(self, input: Any, gradOutput: Any, scale: Any = 1) -> Any:
         """Adds `scale` times the gradient of the parameters to `gradWeight` and `gradBias`."""
 
     def reset(self, stdv: Any = None) -> Any:
@@ -83,7 +83,7 @@ class Module(Component):
             settle_buffers(self, input)
         return self.updateOutput(input)
 
-    def backward(self, input: Any = None, gradOutput: Any = None, scale: Any = 1, *_: Any) -> Any:
+    def backward(self, input: Any, gradOutput: Any = None, scale: Any = 1) -> Any:
         self.updateGradInput(input, gradOutput)
         self.accGradParameters(input, gradOutput, 1 if scale is None else scale)
         return self.gradInput
