@@ -45,23 +45,26 @@ benchmark: build .venv/with-test
 	$(BIN)/python -m benchmarks --write
 
 # On a machine with a GPU. It has an environment of its own, since that needs PyTorch's build for CUDA.
-# CUDA=12 serves drivers older than 580. compute-sanitizer comes with NVIDIA's toolkit.
+# CUDA=12 serves drivers older than 580. compute-sanitizer comes with NVIDIA's toolkit. It is told to pass over calls
+# that CUDA refuses, which some tests provoke.
 CUDA ?= 13
+GPU_TORCH := $(if $(filter 12,$(CUDA)),torch==2.10.*,torch>=2.13)
 GPU_PYTHON ?= build/gpu/bin/python
 gpu-check: export TORCHLEGACY_TEST_DEVICE = cuda
 gpu-check: $(if $(filter build/%,$(GPU_PYTHON)),build/gpu/installed)
 	$(GPU_PYTHON) setup.py --quiet build_ext --inplace
 	$(GPU_PYTHON) -m pytest -q tests/cuda
 	for tool in memcheck racecheck synccheck; do \
-		TORCHLEGACY_TEST_POOL=off compute-sanitizer --tool $$tool --error-exitcode 1 \
+		TORCHLEGACY_TEST_POOL=off compute-sanitizer --tool $$tool --report-api-errors no --error-exitcode 1 \
 			$(GPU_PYTHON) -m pytest -q tests/cuda/kernels || exit; \
 	done
 	$(GPU_PYTHON) -m benchmarks.gpu
 
+# PyTorch and CuPy share NVIDIA's libraries, so one command must choose their versions.
 build/gpu/installed: pyproject.toml
 	$(PYTHON) -m venv build/gpu
-	$(GPU_PYTHON) -m pip install --quiet 'setuptools>=77' 'Cython>=3.1' pytest hypothesis torch
-	$(GPU_PYTHON) -m pip install --quiet --no-build-isolation --editable '.[cuda$(CUDA)]'
+	$(GPU_PYTHON) -m pip install --quiet 'setuptools>=77' 'Cython>=3.1' pytest hypothesis
+	$(GPU_PYTHON) -m pip install --quiet --no-build-isolation --editable '.[cuda$(CUDA)]' '$(GPU_TORCH)'
 	@touch $@
 
 reference: build

@@ -50,9 +50,10 @@ def wait() -> None:
 
 @reporting
 def upload(target: int, source: int, size: int) -> None:
-    """CUDA has read ordinary memory when this returns. Pinned memory must stay as it is until `wait`."""
+    """Has finished when it returns: CUDA may read the source late, even if it is not pinned."""
     with _holder_of(target):
         runtime.memcpyAsync(target, source, size, runtime.memcpyHostToDevice, cupy.cuda.get_current_stream().ptr)
+        wait()
 
 
 @reporting

@@ -26,7 +26,6 @@ def _uploaded(values: ArrayLike | None, element: str) -> TensorBase | None:
     array = np.ascontiguousarray(values, CUDA_KINDS[element].format)
     table: TensorBase = views.empty(CUDA_KINDS[element], array.shape)
     memory.upload(table._address, array.ctypes.data, array.nbytes)
-    memory.wait()  # Other streams will read it too.
     return table
 
 

@@ -57,5 +57,4 @@ def _cross(target: TensorBase, source: TensorBase) -> None:
     move = memory.download if not target._device else memory.copy if source._device else memory.upload
     with _device_of(target if target._device else source):
         move(target._address, source._address, size)
-        memory.wait()
     del blocks
