@@ -7,4 +7,11 @@
 #define TL_UNROLLED_BY(times) TL_PRAGMA(GCC unroll times)
 #define TL_UNROLLED TL_UNROLLED_BY(16)
 
+/* For loops of a few rounds, where the vectoriser's checks cost more than it gains. Only gcc has the attribute. */
+#if defined(__clang__)
+#define TL_NOT_VECTORIZED
+#else
+#define TL_NOT_VECTORIZED __attribute__((optimize("no-tree-vectorize")))
+#endif
+
 #endif

@@ -63,7 +63,7 @@ TL_INLINE void tl_mask_padding(const TlLattice* lattice, TlWindow* window, ptrdi
 }
 
 /* Writes the windows of one vector of n places, counted through all images. Returns the end of them. */
-static __attribute__((optimize("no-tree-vectorize"))) TlWindow* tl_find_windows(
+static TL_NOT_VECTORIZED TlWindow* tl_find_windows(
     const TlLattice* lattice, ptrdiff_t place, int n, TlWindow* window) {
     const TlAxis* axes = lattice->axes;
     const int words = lattice->itemsize / 4;

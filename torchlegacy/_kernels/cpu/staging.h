@@ -60,7 +60,7 @@ TL_INLINE void tl_stage_of(char* to, ptrdiff_t to_step, const char* plane, ptrdi
 }
 
 /* Copies a box of each plane into rows that follow one another. It may write up to a vector more. */
-static __attribute__((optimize("no-tree-vectorize"))) void tl_stage(
+static TL_NOT_VECTORIZED void tl_stage(
     char* to, ptrdiff_t to_step, const char* plane, ptrdiff_t plane_step, ptrdiff_t planes, TlRange down,
     TlRange across, ptrdiff_t itemsize) {
 #define TL_STAGE(step, wide) tl_stage_of(to, to_step, plane, plane_step, planes, down, across, step, wide)
@@ -94,7 +94,7 @@ TL_INLINE void tl_weave_row(char* to, const char* from, ptrdiff_t phase_step, pt
 }
 
 /* Writes rows of n elements, taken from each of the phases in turn. It may read up to a vector more. */
-static __attribute__((optimize("no-tree-vectorize"))) void tl_weave(
+static TL_NOT_VECTORIZED void tl_weave(
     char* to, ptrdiff_t to_step, const char* from, ptrdiff_t step, ptrdiff_t rows, ptrdiff_t phase_step,
     ptrdiff_t phases, ptrdiff_t n, ptrdiff_t itemsize) {
     for (; rows > 0; rows--, to += to_step, from += step)

@@ -64,7 +64,7 @@ TL_WIDENING void tl_widened_rows(double* totals, const float* x, ptrdiff_t down,
 
 #define TL_HAS_WIDENING 0
 #define tl_widened_sum(...) 0
-#define tl_widened_rows(...) (void)0
+#define tl_widened_rows(totals, x, down, ...) (void)(down)
 
 #endif
 #endif
