@@ -3,6 +3,8 @@
 cimport cython
 from cpython.object cimport PyObject_GenericGetAttr, PyTypeObject
 
+from torchlegacy._base.stack cimport require_stack
+
 from operator import index as as_index
 from types import MethodType
 
@@ -79,6 +81,7 @@ cpdef object metamethod(value, str event):
     """What the metatable of a Table holds for an event such as "__add", or None."""
     if not isinstance(value, Table) or (<Table>value).metatable is None:
         return None
+    require_stack()
     metatable = (<Table>value).metatable
     if isinstance(metatable, Table):
         return (<Table>metatable).fields.get(event)

@@ -2,6 +2,7 @@
 
 from libc.string cimport memcpy, memset
 
+from torchlegacy._base.stack cimport require_stack
 from torchlegacy._kernels.elements cimport Cell, is_number, load_number, store_number
 from torchlegacy._kernels.layout cimport MAX_DIMS, Layout
 from torchlegacy._kernels.tensor cimport TensorBase, first_element, view_of
@@ -45,6 +46,7 @@ def transform(function, TensorBase x not None, TensorBase y=None, TensorBase z=N
     """Replaces each element of x by what the function makes of it and of those of y and z, which have as many."""
     cdef Place places[3]
     cdef Cell cell
+    require_stack()
     if x.kind.memory is not None:
         on_host = [None if each is None else each.type(each._kind.host.tensor_type._typename) for each in (x, y, z)]
         transform(function, *on_host)

@@ -6,6 +6,8 @@ A layer takes its short cut only while its methods are the library's own. Any ot
 cimport cython
 from cpython.object cimport PyObject
 
+from torchlegacy._base.stack cimport require_stack
+
 from torchlegacy import THNN
 from torchlegacy._kernels import cpu
 from torchlegacy.nn._module import Module
@@ -92,6 +94,7 @@ cdef class Pass:
                 if returned is not DECLINED:
                     return returned
         self.flush()
+        require_stack()
         bound = getattr(module, name)
         if method == OUTPUT:
             return bound(input)
