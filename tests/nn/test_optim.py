@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from torchlegacy import Table, TorchError, optim, torch
+from torchlegacy.lua import setmetatable
 
 STEPPERS = ["sgd", "nag", "adam", "adamax", "rmsprop", "adagrad", "adadelta", "asgd", "rprop"]
 
@@ -202,3 +203,14 @@ def test_a_logger_writes_and_plots(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     logger.plot("loss")
     assert "pip install matplotlib" in capsys.readouterr().out
+
+
+def test_a_table_is_a_function_only_if_it_can_be_called():
+    x, config = torch.ones(2), Table()
+    with pytest.raises(TorchError, match="expected a function for pl"):
+        optim.FistaLS(bowl, bowl, Table(), x, config)
+    with pytest.raises(TorchError, match="expected a function and a tensor"):
+        optim.sgd(Table(), x, config)
+    assert config.y is None and config.evalCounter is None
+    optim.sgd(setmetatable(Table(), Table(__call=lambda _, x: (0, x))), x, Table(learningRate=0.5))
+    assert x[1] == 0.5

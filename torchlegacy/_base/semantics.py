@@ -5,10 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from torchlegacy._base.table import Table, metamethod
+
 
 def is_true(value: object) -> bool:
     """Only nil and false are false: 0 and "" are true."""
     return value is not None and value is not False
+
+
+def is_callable(value: object) -> bool:
+    """Python takes every Table for callable, but only one with `__call` is."""
+    return metamethod(value, "__call") is not None if isinstance(value, Table) else callable(value)
 
 
 def first(results: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from torchlegacy._base.errors import TorchTypeError
 from torchlegacy._base.guards import guarded
 from torchlegacy._base.registry import type_of
+from torchlegacy._base.semantics import is_callable
 from torchlegacy._base.table import Table
 from torchlegacy.optim._problem import Objective, Problem
 
@@ -22,7 +23,7 @@ def FistaLS(f: Objective, g: Objective, pl: Objective, xinit: Any, params: Any =
     doFistaUpdate, which turns the acceleration on, and verbose.
     """
     smooth, penalty = Problem("FistaLS", f, xinit, params), Problem("FistaLS", g, xinit)
-    if not callable(pl):
+    if not is_callable(pl):
         raise TorchTypeError(f"expected a function for pl, got {type_of(pl)}", function="FistaLS")
     options = smooth.config
     stiffness, growth, tolerance = (

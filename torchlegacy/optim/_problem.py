@@ -9,7 +9,7 @@ from typing import Any
 from torchlegacy._base.errors import TorchTypeError, TorchValueError
 from torchlegacy._base.objects import TorchObject
 from torchlegacy._base.registry import type_of
-from torchlegacy._base.semantics import first
+from torchlegacy._base.semantics import first, is_callable
 from torchlegacy._base.spelling import parse_number, python_name
 from torchlegacy._base.table import Table
 from torchlegacy._kernels.elements import as_number
@@ -78,7 +78,7 @@ class Problem:
     __slots__ = ("_opfunc", "config", "function", "state")
 
     def __init__(self, function: str, opfunc: Objective, x: Any, config: Any = None, state: Any = None) -> None:
-        if not callable(opfunc) or not isinstance(x, TensorBase):
+        if not is_callable(opfunc) or not isinstance(x, TensorBase):
             raise TorchTypeError(
                 f"expected a function and a tensor, got {type_of(opfunc)} and {type_of(x)}", function=function
             )
