@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -18,3 +19,10 @@ def restore_settings():
     torch.setdefaulttensortype("torch.DoubleTensor")
     torch.setnumthreads(threads)
     sys.setrecursionlimit(depth)  # Translated Lua raises it.
+
+
+@pytest.fixture(autouse=True)
+def keep_cuda_types_out():
+    """Once they are defined, files load differently. So they belong in tests/cuda, which runs apart."""
+    yield
+    assert "TORCHLEGACY_TEST_DEVICE" in os.environ or "torchlegacy._cuda.kinds" not in sys.modules

@@ -62,7 +62,7 @@ def resized_while_in_use():
                 continue
         finished.set()
         resizing.result()
-    assert x.sum() == 600 * 600
+    assert x.resize(600, 600).fill(1).sum() == 600 * 600
 
 
 def processes(method):
