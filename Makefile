@@ -3,6 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := build/demo
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The workers fill the cores, so a thread that spins while it waits would only hold another up.
+PYTEST_ENVIRONMENT := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+PYTEST_OPTIONS := -q -n auto --dist worksteal
+
+# Lets the wheel's build reuse the translations of the same sources.
+export CYTHON_CACHE_DIR := $(abspath build/translations)
+# Hundreds of tests start a Python of their own.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo test lint sanitize wheel-check fuzz benchmark gpu-check reference clean
 
@@ -15,8 +23,9 @@ demo: build
 	@$(BIN)/python $(DEMO)/train.py -data examples/digits/digits.t7 -save $(DEMO)/run.t7 $(ARGS)
 	@$(BIN)/torchlegacy compare examples/digits/recorded.t7 $(DEMO)/run.t7 --rtol 1e-9 --atol 1e-9
 
+# All tests, or those in ARGS, as in: make test ARGS=tests/nn
 test: build .venv/with-test .venv/with-nvrtc
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+	$(PYTEST_ENVIRONMENT) $(BIN)/python -m pytest $(PYTEST_OPTIONS) $(ARGS)
 
 lint: .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
@@ -25,14 +34,16 @@ lint: .venv/with-lint .venv/with-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The whole suite under AddressSanitizer and UndefinedBehaviorSanitizer, in a copy of the tree.
+# The whole suite under AddressSanitizer and UndefinedBehaviorSanitizer, in a copy of the tree. Only the tests of
+# NVIDIA's compiler stay out, since they run none of our native code.
 sanitize: build .venv/with-test .venv/with-nvrtc
-	$(BIN)/python -m buildtools.sanitize
+	$(PYTEST_ENVIRONMENT) $(BIN)/python -m buildtools.sanitize $(PYTEST_OPTIONS) --ignore tests/test_nvrtc.py $(ARGS)
 
-# Builds the sdist and a wheel from it, and uses that in a new environment. One instruction set keeps it short.
+# Builds the sdist and a wheel from it, and uses that in a new environment. It checks the packaging, so the
+# kernels are built for one instruction set and not optimised.
 wheel-check: .venv/with-test
 	rm -rf build/wheel
-	TORCHLEGACY_ISA=baseline $(BIN)/python -m build --outdir build/wheel
+	TORCHLEGACY_ISA=baseline TORCHLEGACY_CFLAGS=-O0 $(BIN)/python -m build --quiet --no-isolation --outdir build/wheel
 	$(PYTHON) -m venv build/wheel/venv
 	build/wheel/venv/bin/pip install --quiet --disable-pip-version-check build/wheel/*.whl
 	build/wheel/venv/bin/python tests/installed.py

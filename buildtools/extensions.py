@@ -52,8 +52,9 @@ class CythonModule(Extension):  # type: ignore[misc]
     def __init__(self, name: str, module: str, source: Path, flags: list[str]) -> None:
         super().__init__(name, [], include_dirs=[str(KERNELS)], extra_compile_args=[*FLAGS, *flags])
         if os.environ.get("TORCHLEGACY_SANITIZE") == "1":
-            self.extra_compile_args += ["-O1", "-g1", *SANITIZERS]
+            self.extra_compile_args += ["-Og", "-g1", *SANITIZERS]
             self.extra_link_args += SANITIZERS
+        self.extra_compile_args += os.environ.get("TORCHLEGACY_CFLAGS", "").split()  # CFLAGS would come before ours.
         self.module = module
         self.source = source
         self.translation = BUILD / "cython" / source.with_suffix(".c")
@@ -114,6 +115,7 @@ class BuildKernels(build_ext):  # type: ignore[misc]
             include_path=[".", str(KERNELS)],
             compiler_directives=DIRECTIVES,
             nthreads=self.parallel,
+            cache=os.environ.get("CYTHON_CACHE_DIR"),
             quiet=not self.verbose,
         )
         headers = {module.name: module.depends for module in translated}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from buildtools.extensions import instruction_sets
 from torchlegacy._kernels import cpu
 
 COPY = Path("build", "sanitize")
@@ -17,7 +18,7 @@ KEPT_OF_BUILD = ("cython", "loops", "shim")
 
 def copy_tree() -> None:
     """Times are kept, so that the copy's build is incremental."""
-    leave_out = shutil.ignore_patterns(".*", "build", "dist", "*.so", "*.egg-info", "__pycache__")
+    leave_out = shutil.ignore_patterns(".*", "build", "dist", "*.so", "*.egg-info", "__pycache__", *instruction_sets())
     shutil.copytree(".", COPY, ignore=leave_out, dirs_exist_ok=True)
     for name in KEPT_OF_BUILD:
         if Path("build", name).is_dir():
@@ -45,18 +46,7 @@ def main() -> int:
         "UBSAN_OPTIONS": "print_stacktrace=1:abort_on_error=1",
     }
     # A report must reach the terminal before the process ends.
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--capture=sys",
-        "-n",
-        "auto",
-        "--dist",
-        "worksteal",
-        *sys.argv[1:],
-    ]
+    command = [sys.executable, "-m", "pytest", "--capture=sys", *sys.argv[1:]]
     return subprocess.run(command, cwd=COPY, env=environment).returncode
 
 
