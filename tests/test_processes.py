@@ -1,6 +1,7 @@
 """What only a new process can show: imports, the environment, other threads, processes and libraries."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -57,3 +58,12 @@ def test_sharing_a_process(program):
     environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
     done = subprocess.run(command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
+
+
+def test_sources_that_are_not_compiled_say_so(tmp_path):
+    package = Path(__file__).parents[1] / "torchlegacy"
+    shutil.copytree(package / "_base", tmp_path / "torchlegacy/_base", ignore=shutil.ignore_patterns("*.so"))
+    shutil.copy(package / "__init__.py", tmp_path / "torchlegacy")
+    # Without site-packages, where an editable installation would supply what is missing.
+    done = subprocess.run([sys.executable, "-Sc", "import torchlegacy"], cwd=tmp_path, capture_output=True, text=True)
+    assert "not compiled for this Python" in done.stderr

@@ -1,6 +1,5 @@
 """Torch7 in Python: the same names, argument orders and numbers.
 
-from torchlegacy._base.guards import guarded as _guarded
 from torchlegacy import torch, nn, Table
 """
 
@@ -8,6 +7,15 @@ from __future__ import annotations
 
 import importlib
 from typing import TYPE_CHECKING, Any
+
+try:
+    importlib.import_module("torchlegacy._base.table")
+except ModuleNotFoundError:
+    # In a clone's top folder, Python finds the sources before an installed copy.
+    raise ImportError(
+        f"{__path__[0]} holds torchlegacy's sources, which are not compiled for this Python. "
+        "To use an installed copy, start Python in another folder. To use these, run `pip install -e .` in the clone."
+    ) from None
 
 from torchlegacy._base.errors import (
     TorchError,
