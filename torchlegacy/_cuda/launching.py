@@ -20,7 +20,6 @@ from torchlegacy._kernels.tensor import TensorBase
 REAL = ("Float", "Double")
 INTEGER = ("Byte", "Char", "Short", "Int", "Long")
 NUMBER = INTEGER + REAL
-ELEMENT = (*NUMBER, "Half")
 
 WARP = 32
 BLOCK = 256  # as in cuda/threads.cuh

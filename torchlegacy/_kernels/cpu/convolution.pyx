@@ -17,7 +17,7 @@ from torchlegacy._kernels.cpu.convolving cimport (
     Pass,
     find_shifts,
 )
-from torchlegacy._kernels.elements cimport DOUBLE, FLOAT
+from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, real
 from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
 from torchlegacy._kernels.storage cimport Block, allocate
 from torchlegacy._kernels.tensor cimport TensorBase
@@ -28,10 +28,6 @@ from torchlegacy._base.errors import TorchTypeError
 
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void*)
-
-ctypedef fused real:
-    float
-    double
 
 cdef enum:
     LANES = 32

@@ -6,12 +6,9 @@ Where threads share a sum over the batch, each share adds to its own copy of the
 from libc.string cimport memset
 
 from torchlegacy._kernels.cpu.runs cimport copy_line
+from torchlegacy._kernels.elements cimport real
 from torchlegacy._kernels.storage cimport allocate
 from torchlegacy._kernels.threads cimport run_ranges
-
-ctypedef fused real:
-    float
-    double
 
 cdef enum:
     PARTIAL_BYTES = 1 << 21

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
+from torchlegacy._kernels.cpu.ring cimport ring
 from torchlegacy._kernels.cpu.slices cimport PANEL_WIDTH, SliceKernel, Slices, each_slice, slice_kernel
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, HALF, INT, LONG, SHORT
 from torchlegacy._kernels.operands cimport operand
@@ -14,14 +15,6 @@ cdef extern from "cpu/prefix_sum.h" nogil:
     void tl_prefix_sum(float*, float*, Py_ssize_t)
 
 # Integers wrap alike in any width and with either sign, so each can be its own accumulator.
-ctypedef fused stored:
-    uint8_t
-    int16_t
-    int32_t
-    int64_t
-    float
-    double
-
 ctypedef fused running:
     uint8_t
     int16_t
@@ -34,26 +27,26 @@ cdef struct Scan:
     bint multiplies
 
 
-cdef inline void scan_typed(Slices* slices, stored* x, running start, bint multiplies) noexcept nogil:
-    cdef stored* out = <stored*>slices.data[0]
+cdef inline void scan_typed(Slices* slices, ring* x, running start, bint multiplies) noexcept nogil:
+    cdef ring* out = <ring*>slices.data[0]
     cdef running totals[<int>PANEL_WIDTH]
     cdef running total = start
     cdef Py_ssize_t i, k, n = slices.length[1], width = slices.width
-    if width == 1 and slices.step[0] == slices.step[1] == sizeof(stored):
-        if stored is float and not multiplies:
+    if width == 1 and slices.step[0] == slices.step[1] == sizeof(ring):
+        if ring is float and not multiplies:
             tl_prefix_sum(<float*>out, <float*>x, n)
             return
         for i in range(n):
             total = <running>(total * x[i] if multiplies else total + x[i])
-            out[i] = <stored>total
+            out[i] = <ring>total
         return
     for k in range(width):
         totals[k] = start
     for _ in range(n):
         for k in range(width):
             totals[k] = <running>(totals[k] * x[k] if multiplies else totals[k] + x[k])
-            out[k] = <stored>totals[k]
-        x, out = <stored*>(<char*>x + slices.step[1]), <stored*>(<char*>out + slices.step[0])
+            out[k] = <ring>totals[k]
+        x, out = <ring*>(<char*>x + slices.step[1]), <ring*>(<char*>out + slices.step[0])
 
 
 cdef void scan_any(Slices* slices) noexcept nogil:

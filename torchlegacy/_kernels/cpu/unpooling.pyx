@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, describe, limit, merge_dims, seek, take
+from torchlegacy._kernels.cpu.runs cimport CHUNK, Cursor, Strided, limit, seek, take
+from torchlegacy._kernels.cpu.scanning cimport flatten
 from torchlegacy._kernels.elements cimport DOUBLE, FLOAT, LONG, real
 from torchlegacy._kernels.operands cimport Operand, dense_operand, operand
 from torchlegacy._kernels.tensor cimport TensorBase
@@ -214,8 +215,7 @@ cdef int run(TensorBase full, TensorBase pooled, TensorBase indices, Py_ssize_t 
     cdef Operand target = dense_operand(full, values.code, planes * job.plane_size)
     if values.code not in (FLOAT, DOUBLE) or values.count != places.count:
         raise TorchValueError("expected a Float or Double value for each index")
-    describe(&job.pooled, values)
-    merge_dims(&job.pooled, 1)
+    flatten(&job.pooled, values)
     job.planes, job.itemsize, job.action = target.data, target.itemsize, action
     return run_ranges(move_planes, &job, planes, cost_of_plane(&job))
 
